@@ -1,0 +1,1 @@
+"""Kuntur: the layer that turns HTCondor into a grid."""

@@ -1,0 +1,1 @@
+"""The whole configuration, and an instance assembled from its roles."""

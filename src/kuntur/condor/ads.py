@@ -1,0 +1,14 @@
+"""Ads as plain Python data, which is how the rest of Kuntur holds them."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+
+class Expr(NamedTuple):
+    """The source of a ClassAd value that is not a plain scalar: an expression, a list, a nested ad."""
+
+    text: str
+
+
+Value = bool | int | float | str | Expr | None  # None is undefined
+Ad = Mapping[str, Value]  # names are spelled as their writer spelled them; HTCondor ignores their case

@@ -1,0 +1,46 @@
+"""The base of every table in kuntur.toml, and the value types that tables share."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
+
+from kuntur.core.spelling import unknown
+
+
+class Section(BaseModel):
+    """Frozen, and refuses unknown keys. A field's docstring is its line in the reference page."""
+
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_known_keys(cls, table: Any) -> Any:
+        if isinstance(table, dict):
+            strangers = [unknown("key", key, cls.model_fields) for key in table if key not in cls.model_fields]
+            if strangers:
+                raise ValueError("\n".join(strangers))
+        return table
+
+
+def _name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", name):
+        raise ValueError(f'"{name}" is not a valid name: use up to 100 letters, digits, "_", "-" and "."')
+    return name
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", "."), path.expanduser()).absolute()
+
+
+def _one_line(text: str) -> str:
+    if re.search(r"[\x00-\x1f]", text):
+        raise ValueError("must be one line, without control characters")
+    return text
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Line = Annotated[str, AfterValidator(_one_line)]
+Count = Annotated[int, Field(ge=0, le=10_000_000, strict=True)]
+ConfigPath = Annotated[Path, AfterValidator(_beside_the_file)]

@@ -1,0 +1,1 @@
+"""The factory: offers entries, and keeps the requested pilots at each."""

@@ -1,0 +1,1 @@
+"""Modelled sites around the real planner."""
