@@ -23,6 +23,11 @@ class Health:
     last_failure: str = ""
     retry_at: float = 0  # after failures the factory submits nothing before this time, then one pilot
 
+    @property
+    def probing(self) -> bool:
+        """Whether so many have failed that the entry gets one pilot at a time."""
+        return self.failures >= 3
+
 
 @dataclass(frozen=True)
 class Pilots:
