@@ -14,6 +14,7 @@ class Shape(NamedTuple):
     ad: Ad
     jobs: int
     example: str = ""  # the id of one of them
+    since: float | None = None  # when jobs of this shape were first seen waiting, with no break since
 
 
 class Slot(NamedTuple):
