@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from kuntur.core.spelling import unknown
 
@@ -17,11 +17,24 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _only_known_keys(cls, table: Any) -> Any:
-        if isinstance(table, dict):
-            strangers = [unknown("key", key, cls.model_fields) for key in table if key not in cls.model_fields]
-            if strangers:
-                raise ValueError("\n".join(strangers))
-        return table
+        if not isinstance(table, dict):
+            return table
+        keys = [plain_key(key) for key in table]
+        problems = [unknown("key", key, cls.model_fields) for key in table if plain_key(key) not in cls.model_fields]
+        problems += [f'"{key}" is set twice' for key in sorted(set(keys)) if keys.count(key) > 1]
+        if problems:
+            raise ValueError("\n".join(problems))
+        return dict(zip(keys, table.values(), strict=True))
+
+
+def plain_key(key: str) -> str:
+    return key.lower().replace("-", "_")
+
+
+def _not_a_flag(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
 
 
 def _name(name: str) -> str:
@@ -30,7 +43,7 @@ def _name(name: str) -> str:
     return name
 
 
-def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+def beside_the_file(path: Path, info: ValidationInfo) -> Path:
     return Path((info.context or {}).get("folder", "."), path.expanduser()).absolute()
 
 
@@ -42,5 +55,5 @@ def _one_line(text: str) -> str:
 
 Name = Annotated[str, AfterValidator(_name)]
 Line = Annotated[str, AfterValidator(_one_line)]
-Count = Annotated[int, Field(ge=0, le=10_000_000, strict=True)]
-ConfigPath = Annotated[Path, AfterValidator(_beside_the_file)]
+Count = Annotated[int, Field(ge=0, le=10_000_000), BeforeValidator(_not_a_flag)]
+ConfigPath = Annotated[Path, AfterValidator(beside_the_file)]

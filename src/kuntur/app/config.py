@@ -1,0 +1,99 @@
+"""kuntur.toml as a whole."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, ValidationError
+from pydantic_core import ErrorDetails
+
+from kuntur.app.network import NetworkConfig
+from kuntur.condor.config import CondorConfig
+from kuntur.core.accounts import AccountsConfig
+from kuntur.core.errors import BadInputError
+from kuntur.core.section import Section, plain_key
+from kuntur.factory.config import FactoryConfig
+from kuntur.frontend.config import FrontendConfig
+
+_LARGEST_FILE = 16 * 1024**2
+_ON_THIS_MACHINE = {"frontend": {}, "factory": {"entries": {"local": {"kind": "local"}}}}
+_PLAIN_WORDS = {
+    "missing": "is missing",
+    "model_type": "must be a table",
+    "dict_type": "must be a table",
+    "tuple_type": "must be a list, in square brackets",
+    "string_type": "must be text, in quotes",
+    "path_type": "must be a path, in quotes",
+    "int_parsing": "must be a whole number",
+    "int_from_float": "must be a whole number",
+    "int_type": "must be a whole number",
+    "string_pattern_mismatch": "is not in the form that the configuration reference shows",
+}
+
+
+class Config(Section):
+    frontend: FrontendConfig | None = None
+    factory: FactoryConfig | None = None
+    network: NetworkConfig | None = None
+    condor: CondorConfig = Field(default_factory=CondorConfig)
+    accounts: AccountsConfig = Field(default_factory=AccountsConfig)
+
+    @property
+    def roles(self) -> list[str]:
+        return [role for role in ("frontend", "factory") if getattr(self, role)]
+
+    @property
+    def has_builtin_pool(self) -> bool:
+        return self.frontend is not None and self.frontend.pool is None
+
+
+def load_config(file: Path | None) -> Config:
+    """A file that names no role, like no file at all, gives a pool with pilots on this machine."""
+    tables = _read(file) if file else {}
+    if not any(plain_key(key) in _ON_THIS_MACHINE for key in tables):
+        tables |= _ON_THIS_MACHINE
+    try:
+        return Config.model_validate(tables, context={"folder": file.absolute().parent if file else Path.cwd()})
+    except ValidationError as error:
+        lines = [line for problem in error.errors() for line in _describe(problem)]
+        raise BadInputError("\n".join(f"{file}: {line}" for line in dict.fromkeys(lines))) from None
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        with file.open(encoding="utf-8-sig") as stream:
+            text = stream.read(_LARGEST_FILE + 1)
+        if len(text) > _LARGEST_FILE:
+            raise BadInputError(f"{file}: larger than the limit of 16 MB")
+        return tomllib.loads(text)
+    except OSError as error:
+        raise BadInputError(f"{file}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise BadInputError(f"{file}: not UTF-8 text; save it as UTF-8") from None
+    except RecursionError:
+        raise BadInputError(f"{file}: nested too deeply") from None
+    except tomllib.TOMLDecodeError as error:
+        raise BadInputError(f"{file}: not valid TOML: {error}{_offending_line(text, str(error))}") from None
+
+
+def _offending_line(text: str, message: str) -> str:
+    place = re.search(r"at line (\d+)", message)
+    line = text.split("\n")[int(place[1]) - 1 if place else -1].strip()[:200]
+    unquoted = re.fullmatch(r"""([\w-]+)\s*=\s*([^"'\[{#]+?)\s*(#.*)?""", line)
+    advice = f'\n  Text needs straight quotes: {unquoted[1]} = "{unquoted[2].strip("“”„")}"' if unquoted else ""
+    return f"\n  {line}{advice if 'overwrite' not in message else ''}" if line else ""
+
+
+def _describe(problem: ErrorDetails) -> list[str]:
+    # A part with a bracket, or a type's name at the end, is pydantic's own: a branch of a union.
+    parts = [str(part) for part in problem["loc"] if "[" not in str(part)]
+    is_branch = parts[-3:-2] == ["settings"]
+    key = ".".join(parts[:-1] if is_branch else parts)
+    if problem["type"] == "value_error":
+        message = problem["msg"].removeprefix("Value error, ")
+    elif is_branch:
+        message = "must be text, a number, true or false"
+    else:
+        message = _PLAIN_WORDS.get(problem["type"], problem["msg"].replace("Input should", "must"))
+    return [f"{key}: {line}" if key else line for line in message.splitlines()]

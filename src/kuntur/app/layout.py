@@ -1,0 +1,72 @@
+"""Where an instance keeps things. Every folder in it is closed to other accounts."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from platformdirs import user_state_path
+
+
+def instances_folder() -> Path:
+    return user_state_path("kuntur")
+
+
+def default_folder(config_file: Path | None) -> Path:
+    """Each configuration file has an instance of its own."""
+    if config_file is None:
+        return instances_folder() / "default"
+    file = config_file.resolve()
+    return instances_folder() / f"{file.parent.name}-{hashlib.sha256(bytes(file)).hexdigest()[:8]}"
+
+
+@dataclass(frozen=True)
+class Layout:
+    root: Path
+
+    @property
+    def record(self) -> Path:
+        return self.root / "instance.json"
+
+    @property
+    def lock(self) -> Path:
+        return self.root / "instance.lock"
+
+    @property
+    def condor(self) -> Path:
+        return self.root / "condor"
+
+    @property
+    def condor_config(self) -> Path:
+        return self.condor / "condor_config"
+
+    @property
+    def pool_config(self) -> Path:
+        """For tools that talk to an existing pool."""
+        return self.condor / "pool_config"
+
+    @property
+    def logs(self) -> Path:
+        return self.condor / "log"
+
+    @property
+    def queue_log(self) -> Path:
+        return self.condor / "spool/job_queue.log"
+
+    @property
+    def secrets(self) -> Path:
+        return self.root / "secrets"
+
+    def role(self, name: str) -> Path:
+        return self.root / name
+
+    def log_of(self, role: str) -> Path:
+        return self.logs / f"{role}.log"
+
+    def ready_file(self, role: str) -> Path:
+        return self.condor / "lock" / f"{role}.ready"
+
+    def config_file(self) -> Path | None:
+        """The file that the instance was last started with."""
+        source = json.loads(self.record.read_bytes())["config_file"] if self.record.exists() else None
+        return Path(source) if source else None

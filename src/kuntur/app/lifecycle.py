@@ -1,0 +1,174 @@
+"""Starting and stopping an instance."""
+
+import contextlib
+import signal
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+from filelock import FileLock, Timeout
+
+from kuntur.app import prepare
+from kuntur.app.config import Config
+from kuntur.app.instance import Instance
+from kuntur.app.layout import Layout
+from kuntur.app.preflight import preflight
+from kuntur.app.processes import await_end, find_processes, is_alive, send, with_descendants
+from kuntur.condor.debian import Progress
+from kuntur.core.errors import KunturError
+from kuntur.core.service import Alarm
+from kuntur.core.waiting import wait_until
+from kuntur.factory.fleet import Fleet
+
+_START_TIMEOUT = 120
+_STOP_TIMEOUT = 30
+_RECALL_TIMEOUT = 75
+
+
+@contextlib.contextmanager
+def exclusively(layout: Layout) -> Iterator[None]:
+    prepare.claim_folder(layout.root)
+    with FileLock(layout.lock, mode=0o600):
+        yield
+
+
+def master_of(layout: Layout) -> psutil.Process | None:
+    return next(iter(find_processes(layout).get("master", ())), None)
+
+
+def runs_with(layout: Layout, config: Config) -> Instance | None:
+    instance = Instance.load(layout)
+    same = instance and instance.config.model_dump(mode="json") == config.model_dump(mode="json")
+    return instance if same and master_of(layout) else None
+
+
+def start(layout: Layout, config: Config, config_file: Path | None, progress: Progress) -> Instance:
+    """Afresh. The pilots and jobs of a running instance carry over."""
+    preflight(config, config_file)
+    instance = prepare.design(layout, config, config_file, progress)
+    stop(layout)
+    instance = prepare.with_free_ports(instance)
+    prepare.write_files(instance)
+    if config.frontend and config.frontend.pool:
+        _greet_pool(instance, config.frontend.pool.collector)
+    for role in config.roles:
+        layout.ready_file(role).unlink(missing_ok=True)
+    master = [str(instance.runtime.program("condor_master")), "-f", "-log", str(layout.logs)]
+    with (layout.logs / "master.stderr").open("wb") as output:
+        process = subprocess.Popen(
+            [*instance.services_account.prefix(as_service=True), *master],
+            env=instance.tools.environment(),
+            cwd=layout.logs,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    try:
+        await_ready(instance, psutil.Process(process.pid))
+    except BaseException:
+        stop(layout)
+        raise
+    return instance
+
+
+def _greet_pool(instance: Instance, collector: str) -> None:
+    try:
+        instance.pool_tools.ads("condor_status", "-schedd", attributes=["Name"])
+    except KunturError as error:
+        raise KunturError(f"cannot read the pool at {collector} with frontend.pool.token_file: {error}") from None
+
+
+def await_ready(instance: Instance, master: psutil.Process) -> None:
+    layout = instance.layout
+
+    def ready() -> bool:
+        return all(layout.ready_file(role).exists() for role in instance.config.roles)
+
+    def broken() -> bool:
+        log = layout.logs / "MasterLog"
+        deaths = log.read_text(errors="replace").rpartition("STARTING UP")[2].count("restarting ") if log.exists() else 0
+        return deaths > 3 or not is_alive(master)
+
+    wait_until(lambda: ready() or broken(), _START_TIMEOUT)
+    if not ready():
+        raise KunturError(f"the instance did not start. The ends of its logs, in {layout.logs}:\n{_last_words(layout)}")
+
+
+def _last_words(layout: Layout) -> str:
+    files = [*layout.logs.glob("*.stderr"), *layout.logs.glob("*.log"), *layout.logs.glob("*Log")]
+    ends = {file.name: file.read_text(errors="replace").splitlines()[-2:] for file in files if file.name != "ProcLog"}
+    return "\n".join(f"  {name}: {line}" for name, lines in ends.items() for line in lines)
+
+
+def stop(layout: Layout) -> None:
+    """End the daemons and services. Pilots go on, and so do their jobs."""
+    found = find_processes(layout)
+    family = with_descendants([process for same in found.values() for process in same])
+    # A fast shutdown leaves running jobs to be reconnected. Without a master, tell what it left behind.
+    for process in found.get("master") or [same[0] for same in found.values()]:
+        send(process, signal.SIGQUIT)
+    await_end({same[0] for same in found.values()}, _STOP_TIMEOUT)
+    if not await_end(family, 1):
+        for process in family:
+            send(process, signal.SIGKILL)
+        await_end(family, _STOP_TIMEOUT)
+
+
+def take_down(layout: Layout) -> None:
+    """Cancel the pilots while the schedd can still take their jobs back, then stop."""
+    instance = Instance.load(layout)
+    obstacles = []
+    with contextlib.ExitStack() as cleanup:
+        if instance and instance.factory_premises.ledger.exists():
+            cleanup.enter_context(_in_the_factorys_place(instance))
+            obstacles = _recall_pilots(instance)
+        stop(layout)
+    if obstacles:
+        raise KunturError(
+            "the instance is down, but some pilots could not be cancelled; run `kuntur down` again later\n  "
+            + "\n  ".join(obstacles)
+        )
+
+
+@contextlib.contextmanager
+def _in_the_factorys_place(instance: Instance) -> Iterator[None]:
+    """The master starts a new factory, which waits for the lock."""
+    lock = instance.factory_premises.lock()
+    for how in (signal.SIGTERM, signal.SIGKILL, signal.SIGKILL):
+        for process in find_processes(instance.layout).get("factory", ()):
+            send(process, how)
+        with contextlib.suppress(Timeout):
+            lock.acquire(timeout=3, poll_interval=0.01)
+            break
+    else:
+        raise KunturError(f"another process holds {lock.lock_file}")
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _recall_pilots(instance: Instance) -> list[str]:
+    fleet = Fleet(instance.factory_premises, Alarm())
+    if not fleet.ledger.live():
+        return []
+    with contextlib.suppress(OSError):  # their last reports are welcome, but not needed
+        fleet.listen()
+    try:
+        obstacles = fleet.recall(_RECALL_TIMEOUT)
+    finally:
+        if fleet.inbox:
+            fleet.inbox.close()
+    if instance.config.has_builtin_pool and master_of(instance.layout):
+        wait_until(lambda: not _jobs_on_pilots(instance), 10)
+    return obstacles
+
+
+def _jobs_on_pilots(instance: Instance) -> bool:
+    try:
+        on_pilots = "JobStatus == 2 && RemoteHost isnt undefined"
+        return bool(instance.tools.ads("condor_q", "-all", "-limit", "1", constraint=on_pilots, attributes=["ProcId"]))
+    except KunturError:
+        return False

@@ -1,0 +1,70 @@
+"""The [network] section: where the instance listens, and the name by which pilots reach it."""
+
+import ipaddress
+import random
+import socket
+from typing import Annotated
+
+from pydantic import Field
+
+from kuntur.core.errors import BadInputError, KunturError
+from kuntur.core.section import Section
+
+LOOPBACK = "127.0.0.1"
+_PORTS = range(20000, 32000)  # below those that Linux hands to outgoing connections
+
+Host = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9.-]*$")]
+Port = Annotated[int, Field(ge=1024, le=65535)]
+
+
+class NetworkConfig(Section):
+    """Without it the instance listens on loopback only, and pilots must run on this host."""
+
+    host: Host
+    """This host's name or IPv4 address, as worker nodes reach it."""
+    listen: Host | None = None
+    """The address to listen on, where `host` is not this machine's own, as behind a port forward."""
+    port: Port | None = None
+    """HTCondor's one port. Default: a free one, kept across restarts."""
+    web_port: Port | None = None
+    """The port from which pilots download. Default: a free one, kept across restarts."""
+
+    def addresses(self) -> tuple[str, str]:
+        """The public address, and the one to listen on."""
+        public = resolve(self.host, "network.host")
+        own = resolve(self.listen, "network.listen") if self.listen else public
+        if not is_own(own):
+            key = "listen" if self.listen else "host"
+            advice = "" if self.listen else "; if it is forwarded here, set network.listen too"
+            raise BadInputError(f"network.{key}: {own} is not an address of this machine{advice}")
+        return public, own
+
+
+def resolve(host: str, key: str) -> str:
+    try:
+        return socket.gethostbyname(host)
+    except OSError:
+        raise BadInputError(f'{key}: the name "{host}" does not resolve') from None
+
+
+def is_loopback(address: str) -> bool:
+    return ipaddress.ip_address(address).is_loopback
+
+
+def is_own(host: str) -> bool:
+    return is_free(host, 0)
+
+
+def is_free(address: str, port: int) -> bool:
+    try:
+        socket.create_server((address, port)).close()
+    except OSError:
+        return False
+    return True
+
+
+def free_port(address: str, but: set[int]) -> int:
+    for port in random.sample(_PORTS, 200):
+        if port not in but and is_free(address, port):
+            return port
+    raise KunturError(f"found no free port on {address}")

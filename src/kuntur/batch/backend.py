@@ -1,0 +1,116 @@
+"""The one interface to batch systems. Every call is in bulk, and has a time limit."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cache
+from importlib.metadata import EntryPoints, entry_points
+from pathlib import Path
+from typing import ClassVar, Generic, TypeVar
+
+from kuntur.core.accounts import Account
+from kuntur.core.messages import Size
+from kuntur.core.section import Section
+from kuntur.core.spelling import unknown
+from kuntur.core.units import Seconds
+
+INDEX_VARIABLE = "KUNTUR_INDEX"
+
+
+class Options(Section):
+    """The keys that a back end adds to its entry."""
+
+    timeout: Seconds = 60
+    """How long one call to the batch system may take."""
+
+
+@dataclass(frozen=True)
+class Place:
+    instance: str  # tells this instance's jobs from all others
+    folder: Path  # for the back end's own files
+    account: Account  # whom the jobs run as
+
+
+@dataclass(frozen=True)
+class Batch:
+    """`count` jobs with the ids `tag.0` and up. Each runs `script` with its number in INDEX_VARIABLE."""
+
+    tag: str
+    count: int
+    script: str  # for sh; it may hold secrets
+    size: Size
+    walltime: int
+
+    @property
+    def ids(self) -> list[str]:
+        return [f"{self.tag}.{index}" for index in range(self.count)]
+
+
+class State(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    ENDED = "ended"
+
+
+@dataclass(frozen=True)
+class Job:
+    id: str
+    handle: str  # the batch system's name for it
+    state: State
+    exit_status: int | None = None  # None unless the script ran to its end
+    note: str = ""  # why it waits, or how it ended
+
+
+OptionsT = TypeVar("OptionsT", bound=Options)
+
+
+class Backend(ABC, Generic[OptionsT]):
+    """Calls raise CommandError if they fail, and CommandTimeoutError if what they did is unknown."""
+
+    options_model: ClassVar[type[Options]] = Options
+    poll_interval: ClassVar[tuple[float, float]] = (1, 30)  # just after a change, and when nothing happens
+
+    def __init__(self, options: OptionsT, place: Place) -> None:
+        self.options = options
+        self.place = place
+
+    @classmethod
+    def usual_size(cls, cpus: int | None) -> tuple[Size, int]:
+        """A pilot's size and the most pilots, where the entry does not say."""
+        cpus = cpus or 1
+        return Size(cpus, memory=2048 * cpus, disk=20480 * cpus), 1000
+
+    @abstractmethod
+    def submit(self, batch: Batch) -> None: ...
+
+    @abstractmethod
+    def poll(self) -> list[Job]:
+        """This instance's jobs, including those that ended lately."""
+
+    @abstractmethod
+    def cancel(self, handles: Sequence[str], *, only_queued: bool) -> None:
+        """With `only_queued`, a job that has started meanwhile must be left alone."""
+
+    @abstractmethod
+    def hosts(self) -> list[str]:
+        """Names or addresses of the machines that jobs may run on."""
+
+    def forget(self, handles: Sequence[str]) -> None:  # noqa: B027
+        """The caller has recorded how these ended."""
+
+
+@cache
+def _registered() -> EntryPoints:
+    return entry_points(group="kuntur.backends")
+
+
+def backend_names() -> list[str]:
+    return sorted(_registered().names)
+
+
+def backend_class(kind: str) -> type[Backend[Options]]:
+    if kind not in _registered().names:
+        raise ValueError(unknown("kind", kind, backend_names()))
+    found: type[Backend[Options]] = _registered()[kind].load()
+    return found

@@ -1,0 +1,104 @@
+"""Slurm, through its commands. A batch is one job array, and its tag is in the array's name."""
+
+import math
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import Field
+
+from kuntur.batch.backend import INDEX_VARIABLE, Backend, Batch, Job, Options, State
+from kuntur.core.commands import CommandError, output_of
+from kuntur.core.section import ConfigPath, Line
+
+_QUEUED = {"PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"}
+_EXITED = {"COMPLETED", "FAILED"}
+_STOPPED = {"BOOT_FAIL", "CANCELLED", "DEADLINE", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "REVOKED", "TIMEOUT"}
+_FIELDS = "Name:|,ArrayTaskID:|,ArrayJobID:|,State:|,exit_code:|,Reason:"
+_IDS_PER_CALL = 2000
+
+
+def _from_environment() -> Path | None:
+    return Path(os.environ["SLURM_CONF"]).absolute() if os.environ.get("SLURM_CONF") else None
+
+
+class SlurmOptions(Options):
+    partition: Line | None = None
+    """Default: the cluster's default partition."""
+    account: Line | None = None
+    """The Slurm account to charge."""
+    sbatch_args: tuple[Line, ...] = ()
+    """Further arguments for `sbatch`, such as `["--qos=low", "--constraint=avx2"]`. They override Kuntur's."""
+    slurm_conf: ConfigPath | None = Field(default_factory=_from_environment)
+    """Slurm's configuration file. Default: `SLURM_CONF`, or else Slurm's own default."""
+
+
+class Slurm(Backend[SlurmOptions]):
+    options_model = SlurmOptions
+
+    @property
+    def _name_prefix(self) -> str:
+        return f"kuntur-{self.place.instance}-"
+
+    def submit(self, batch: Batch) -> None:
+        settings = {
+            "array": f"0-{batch.count - 1}",
+            "nodes": 1,
+            "ntasks": 1,
+            "cpus-per-task": batch.size.cpus,
+            "mem": f"{batch.size.memory}M",
+            "gres": f"gpu:{batch.size.gpus}" if batch.size.gpus else None,
+            "time": math.ceil(batch.walltime / 60),
+            "partition": self.options.partition,
+            "account": self.options.account,
+            # Workers need share no file system with this host.
+            "chdir": "/",
+            "output": "/dev/null",
+            "export": "ALL",
+        }
+        flags = [f"--{name}={value}" for name, value in settings.items() if value is not None]
+        flags += ["--no-requeue", *self.options.sbatch_args, f"--job-name={self._name_prefix}{batch.tag}"]
+        self._call("sbatch", *flags, stdin=f"#!/bin/sh\nexport {INDEX_VARIABLE}=$SLURM_ARRAY_TASK_ID\n{batch.script}")
+
+    def poll(self) -> list[Job]:
+        listing = self._call("squeue", "--me", "--all", "--array", "--states=all", "--noheader", "-O", _FIELDS)
+        return [self._job(line) for line in listing.splitlines() if line.startswith(self._name_prefix)]
+
+    def _job(self, line: str) -> Job:
+        name, index, array, state, wait_status, reason = (part.strip() for part in line.split("|", 5))
+        job_id, handle = f"{name.removeprefix(self._name_prefix)}.{index}", f"{array}_{index}"
+        if state in _QUEUED:
+            return Job(job_id, handle, State.QUEUED, note="" if reason == "None" else reason)
+        if state in _EXITED and os.WIFEXITED(int(wait_status)):
+            return Job(job_id, handle, State.ENDED, os.WEXITSTATUS(int(wait_status)))
+        if state in _EXITED | _STOPPED:
+            return Job(job_id, handle, State.ENDED, note=state.lower().replace("_", " "))
+        return Job(job_id, handle, State.RUNNING)
+
+    def cancel(self, handles: Sequence[str], *, only_queued: bool) -> None:
+        which = ["--state=PENDING"] if only_queued else []
+        for start in range(0, len(handles), _IDS_PER_CALL):
+            self._call("scancel", "--quiet", *which, *handles[start : start + _IDS_PER_CALL])
+
+    def hosts(self) -> list[str]:
+        listing = self._call("sinfo", "--all", "--noheader", "--Node", "--format=%P %o")
+        rows = [line.split() for line in listing.splitlines()]
+        if self.options.partition is None:
+            return sorted({address for partition, address in rows if partition.endswith("*")})
+        known = {partition.rstrip("*") for partition, _ in rows}
+        wanted = set(self.options.partition.split(","))
+        if wanted - known:
+            raise CommandError(f"Slurm has no partition {min(wanted - known)}, only {', '.join(sorted(known))}")
+        return sorted({address for partition, address in rows if partition.rstrip("*") in wanted})
+
+    def _call(self, program: str, *arguments: str, stdin: str = "") -> str:
+        path = shutil.which(program)
+        if path is None:
+            raise CommandError(f"{program} is not on this host's PATH")
+        # sbatch hands its environment on to the job, so that holds only what Slurm's commands need.
+        environment = {key: os.environ[key] for key in ("PATH", "LD_LIBRARY_PATH") if key in os.environ}
+        if self.options.slurm_conf:
+            environment["SLURM_CONF"] = str(self.options.slurm_conf)
+        prefix = self.place.account.prefix()
+        return output_of([path, *arguments], timeout=self.options.timeout, env=environment, stdin=stdin, prefix=prefix)

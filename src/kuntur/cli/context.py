@@ -1,0 +1,43 @@
+"""What the global options name: a configuration and an instance."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kuntur.app.layout import Layout, default_folder
+from kuntur.core.errors import KunturError
+
+if TYPE_CHECKING:
+    from kuntur.app.config import Config
+    from kuntur.app.instance import Instance
+
+DEFAULT_FILE = Path("kuntur.toml")
+
+
+class Context:
+    def __init__(self, named_file: Path | None, named_folder: Path | None) -> None:
+        self.named_file = named_file
+        self._found_file = named_file or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
+        self.layout = Layout((named_folder or default_folder(self._found_file)).expanduser().resolve())
+
+    @cached_property
+    def config_file(self) -> Path | None:
+        """With none at hand, an instance keeps the file that it has."""
+        return self._found_file or self.layout.config_file()
+
+    @cached_property
+    def config(self) -> "Config":
+        from kuntur.app.config import load_config
+
+        return load_config(self.config_file)
+
+    def running_instance(self) -> "Instance | None":
+        from kuntur.app.instance import Instance
+        from kuntur.app.processes import find_processes
+
+        return Instance.load(self.layout) if "master" in find_processes(self.layout) else None
+
+    def require_running(self) -> "Instance":
+        if instance := self.running_instance():
+            return instance
+        raise KunturError(f"the instance in {self.layout.root} is not running; start it with `kuntur up`")

@@ -1,0 +1,82 @@
+"""The factory's collector as the place where roles post their messages."""
+
+import json
+import time
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any, Generic, TypeVar
+
+import htcondor2
+from pydantic import TypeAdapter, ValidationError
+from pydantic.alias_generators import to_pascal, to_snake
+
+from kuntur.core.errors import KunturError
+
+Message = TypeVar("Message")
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+class Board(Generic[Message]):
+    """One kind of message. Each field is an attribute, so `condor_status -any` shows what the roles see."""
+
+    def __init__(self, kind: type[Message], collector: str | None = None) -> None:
+        self._adapter = _adapter(kind)
+        self._my_type = f"Kuntur{kind.__name__}"
+        self._collector = htcondor2.Collector(collector)
+        self._posted: dict[str, tuple[Message, float]] = {}
+        self._read: dict[str, tuple[str, Message | None]] = {}
+
+    def post(self, messages: Mapping[str, Message], lifetime: int) -> None:
+        """Keep these messages, by key, standing. Each lapses `lifetime` seconds after it was last sent."""
+        now = time.monotonic()
+        due = {
+            key: message
+            for key, message in messages.items()
+            if key not in self._posted
+            or self._posted[key][0] != message
+            or now - self._posted[key][1] > min(lifetime / 4, 10)
+        }
+        if due:
+            ads = [self._to_ad(key, message, lifetime) for key, message in due.items()]
+            try:
+                self._collector.advertise(ads, "UPDATE_AD_GENERIC")
+            except htcondor2.HTCondorException as error:
+                self._posted.clear()
+                raise KunturError(f"cannot write to the factory's collector: {error}") from None
+        self._posted = {key: (due[key], now) if key in due else self._posted[key] for key in messages}
+
+    def read(self) -> list[Message]:
+        """Those that stand, in the order of their keys. One that is malformed is left out."""
+        # The collector itself sweeps out lapsed ads only now and then.
+        standing = f'MyType == "{self._my_type}" && time() <= LastHeardFrom + ClassAdLifetime'
+        try:
+            ads = self._collector.query(htcondor2.AdType.Generic, standing)
+        except htcondor2.HTCondorException as error:
+            self._posted.clear()
+            raise KunturError(f"cannot read the factory's collector: {error}") from None
+        self._read = {ad["Name"]: self._from_ad(ad) for ad in ads}
+        return [message for _, (_, message) in sorted(self._read.items()) if message is not None]
+
+    def _to_ad(self, key: str, message: Message, lifetime: int) -> Any:
+        fields = self._adapter.dump_python(message, mode="json", exclude_none=True)
+        envelope = {"MyType": self._my_type, "Name": key, "ClassAdLifetime": lifetime}
+        body = {f"Kuntur{to_pascal(name)}": value for name, value in fields.items()}
+        return htcondor2.classad.ClassAd(envelope | body | {"Stamp": str(time.time_ns())})
+
+    def _from_ad(self, ad: Any) -> tuple[str, Message | None]:
+        stamp = str(ad.get("Stamp"))
+        known = self._read.get(ad["Name"])
+        if known and known[0] == stamp:
+            return known
+        try:
+            return stamp, self._adapter.validate_python(dict(_fields(json.loads(ad.printJson()))))
+        except (ValidationError, json.JSONDecodeError):
+            return stamp, None
+
+
+def _fields(attributes: Mapping[str, object]) -> Iterable[tuple[str, object]]:
+    return ((to_snake(name[6:]), value) for name, value in attributes.items() if name.startswith("Kuntur"))

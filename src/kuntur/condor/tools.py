@@ -1,0 +1,39 @@
+"""HTCondor's command-line tools, aimed at one pool.
+
+Queries go through them because the bindings hold the interpreter's lock while they wait: one schedd that hangs
+would stop every thread.
+"""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from kuntur.condor.adfiles import parse_ads
+from kuntur.condor.ads import Ad
+from kuntur.condor.runtime import Runtime
+from kuntur.core.commands import output_of
+from kuntur.pilot.knobs import without_condor
+
+
+@dataclass(frozen=True)
+class Tools:
+    runtime: Runtime
+    config_file: Path
+    timeout: float = 60
+
+    def variables(self) -> dict[str, str]:
+        folders = [str(self.runtime.root / "bin"), str(self.runtime.root / "sbin")]
+        path = dict.fromkeys([*folders, *os.environ.get("PATH", os.defpath).split(os.pathsep)])
+        return {"CONDOR_CONFIG": str(self.config_file), "PATH": os.pathsep.join(path)}
+
+    def environment(self) -> dict[str, str]:
+        return without_condor(os.environ) | self.variables()
+
+    def run(self, name: str, *arguments: str, prefix: Sequence[str] = ()) -> str:
+        argv = [self.runtime.program(name), *arguments]
+        return output_of(argv, timeout=self.timeout, env=self.environment(), prefix=prefix)
+
+    def ads(self, name: str, *arguments: str, constraint: str = "true", attributes: Sequence[str] = ()) -> list[Ad]:
+        projection = ["-attributes", ",".join(attributes)] if attributes else []
+        return parse_ads(self.run(name, *arguments, "-constraint", constraint, "-json", *projection))

@@ -1,0 +1,70 @@
+"""The loop that every service runs."""
+
+import contextlib
+import logging
+import os
+import select
+import signal
+import time
+from collections.abc import Callable
+from typing import Protocol
+
+from kuntur.core.errors import KunturError
+
+log = logging.getLogger(__name__)
+
+_RETRY = 0.25
+
+
+class Role(Protocol):
+    def cycle(self) -> float:
+        """Bring what is one step nearer to what should be. Returns the seconds until the next step is due."""
+
+
+class Alarm:
+    """A sleep that a thread or a signal handler can cut short."""
+
+    def __init__(self) -> None:
+        self._ear, self._bell = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+
+    def ring(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            os.write(self._bell, b".")
+
+    def sleep(self, seconds: float) -> None:
+        if select.select([self._ear], [], [], max(seconds, 0))[0]:
+            os.read(self._ear, 4096)
+
+
+def run_service(role: Role, alarm: Alarm, heartbeat: Callable[[], None], on_ready: Callable[[], None]) -> None:
+    """Until a signal, or the death of the master that started it."""
+    master = os.getppid()
+    stopping = ready = False
+    trouble, troubled_since = "", 0.0
+
+    def stop(*_: object) -> None:
+        nonlocal stopping
+        stopping = True
+        alarm.ring()
+
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    for number in (signal.SIGTERM, signal.SIGQUIT, signal.SIGINT):
+        signal.signal(number, stop)
+    while not stopping and os.getppid() == master:
+        try:
+            heartbeat()
+            pause = role.cycle()
+        except (KunturError, OSError) as error:
+            if str(error) != trouble:
+                log.warning("%s", error)
+            troubled_since = troubled_since if trouble else time.monotonic()
+            trouble = str(error)
+            pause = min(_RETRY + (time.monotonic() - troubled_since) / 10, 5)
+        else:
+            if not ready:
+                on_ready()
+            if trouble or not ready:
+                log.info("working")
+            ready, trouble = True, ""
+        alarm.sleep(pause)
+    log.info("stopping")

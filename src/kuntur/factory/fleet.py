@@ -1,0 +1,94 @@
+"""The factory's pilots: the ledger, kept true by the batch systems' answers and the pilots' own reports."""
+
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from kuntur.batch.backend import Place
+from kuntur.core.accounts import Account
+from kuntur.core.files import write_atomically
+from kuntur.core.service import Alarm
+from kuntur.factory.inbox import Inbox
+from kuntur.factory.ledger import Ledger
+from kuntur.factory.records import Pilot, after_report
+from kuntur.factory.shelf import Shelf
+from kuntur.factory.site import Site
+
+
+@dataclass(frozen=True)
+class Premises:
+    instance: str
+    folder: Path
+    account: Account  # that pilots run as
+    address: tuple[str, int]  # to listen on
+    url: str  # by which pilots reach that
+
+    @property
+    def ledger(self) -> Path:
+        return self.folder / "factory.db"
+
+    def lock(self) -> FileLock:
+        """Held by whoever acts on the pilots."""
+        return FileLock(self.folder / "lock")
+
+
+class Fleet:
+    def __init__(self, premises: Premises, alarm: Alarm) -> None:
+        self._premises = premises
+        self._alarm = alarm
+        self.ledger = Ledger(premises.ledger)
+        self.shelf = Shelf(premises.folder / "files")
+        secret_file = premises.folder / "report.key"
+        if not secret_file.exists():
+            write_atomically(secret_file, secrets.token_hex())
+        self.report_secret = secret_file.read_text()
+        self.inbox: Inbox | None = None
+        self._sites: dict[str, Site] = {}
+        for key in list(self.ledger.by_site):
+            self.site(key)
+
+    def listen(self) -> None:
+        self.inbox = Inbox(self._premises.address, self.shelf.folder, self.report_secret, self._alarm)
+
+    def site(self, key: str) -> Site:
+        if key not in self._sites:
+            place = Place(self._premises.instance, self._premises.folder / "jobs", self._premises.account)
+            self._sites[key] = Site(key, place, self.ledger, self._alarm)
+        return self._sites[key]
+
+    def catch_up(self, now: float) -> None:
+        for report in self.inbox.take() if self.inbox else ():
+            if pilot := self.ledger.find(report.pilot):
+                self.ledger.change([(pilot, after_report(pilot, report, now))], now)
+                self.site(pilot.site).expect_news()
+        for site in self._sites.values():
+            site.step(now)
+
+    def cancel(self, pilots: Iterable[Pilot], *, only_queued: bool) -> None:
+        """At the sites that are free; the caller comes back for the rest."""
+        by_site = defaultdict(list)
+        for pilot in pilots:
+            if pilot.handle:
+                by_site[pilot.site].append(pilot)
+        for key, batch in by_site.items():
+            if self.site(key).free:
+                self.site(key).cancel(batch, only_queued=only_queued)
+
+    def recall(self, timeout: float) -> list[str]:
+        """Cancel every pilot, and wait until they are gone. Returns what stands in the way if some are not."""
+        deadline = time.monotonic() + timeout
+        insist_at = time.monotonic() + 5
+        while (live := self.ledger.live()) and time.monotonic() < deadline:
+            insist = time.monotonic() > insist_at
+            insist_at += 5 * insist
+            self.cancel((pilot for pilot in live if insist or not pilot.cancelled), only_queued=False)
+            self.catch_up(time.time())
+            for site in self._sites.values():
+                site.expect_news()
+            self._alarm.sleep(0.1)
+        return sorted({f"{pilot.entry}: {self.site(pilot.site).trouble or 'still ending'}" for pilot in live})

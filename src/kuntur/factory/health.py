@@ -1,0 +1,48 @@
+"""An entry's track record, from which the factory backs off and the frontend chooses."""
+
+import statistics
+from dataclasses import dataclass, field, replace
+
+from kuntur.core.messages import Health
+from kuntur.factory.obey import retry_delay
+from kuntur.factory.records import Phase, Pilot
+
+_WAITS_KEPT = 9
+
+
+@dataclass(frozen=True)
+class TrackRecord:
+    waits: tuple[float, ...] = ()
+    failures: int = 0
+    failed_at: float = 0
+    last_failure: str = ""
+    unused: dict[str, tuple[int, float]] = field(default_factory=dict)  # by group: how many in a row, and when
+
+    @property
+    def health(self) -> Health:
+        wait = round(statistics.median(self.waits), 1) if self.waits else None
+        retry_at = self.failed_at + retry_delay(self.failures) if self.failures else 0
+        return Health(wait, self.failures, self.last_failure, retry_at)
+
+
+def after_failure(record: TrackRecord, reason: str, attempted: float, now: float) -> TrackRecord:
+    """Pilots sent together fail together, and that is one failure: only a retry adds to the count."""
+    if record.failures and attempted < record.failed_at:
+        return record
+    return replace(record, failures=record.failures + 1, failed_at=now, last_failure=reason)
+
+
+def after_change(record: TrackRecord, before: Pilot, after: Pilot, now: float) -> TrackRecord:
+    if after.started and not before.started:
+        record = replace(record, waits=(*record.waits, after.started - after.submitted)[-_WAITS_KEPT:])
+    if after.joined and not before.joined:
+        record = replace(record, failures=0, last_failure="")
+    if after.used and not before.used:
+        record = replace(record, unused=record.unused | {after.group: (0, 0)})
+    if before.live and after.phase == Phase.FAILED:
+        where = f" on {after.host}" if after.host else ""
+        record = after_failure(record, f"{after.reason}{where and f' (pilot {after.id}{where})'}", after.submitted, now)
+    if before.live and after.phase == Phase.DONE and after.farewell and not (after.used or after.warm):
+        count, _ = record.unused.get(after.group, (0, 0))
+        record = replace(record, unused=record.unused | {after.group: (count + 1, now)})
+    return record

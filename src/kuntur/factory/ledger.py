@@ -1,0 +1,106 @@
+"""The factory's durable record of its pilots. Live ones are also held in memory."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import fields, replace
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from kuntur.core.store import open_store
+from kuntur.factory import health
+from kuntur.factory.health import TrackRecord
+from kuntur.factory.records import Phase, Pilot
+
+_MIGRATIONS = [
+    """
+    CREATE TABLE pilots (
+        id TEXT PRIMARY KEY, entry TEXT NOT NULL, vo TEXT NOT NULL, "group" TEXT NOT NULL, site TEXT NOT NULL,
+        submitted REAL NOT NULL, warm INTEGER, phase TEXT NOT NULL, handle TEXT, cancelled INTEGER, started REAL,
+        joined REAL, missing_since REAL, ended REAL, reason TEXT, host TEXT, used INTEGER, jobs INTEGER,
+        core_seconds REAL, report_sequence INTEGER, farewell TEXT, failed INTEGER, log TEXT
+    );
+    CREATE INDEX pilots_by_end ON pilots (ended);
+    CREATE TABLE entries (name TEXT PRIMARY KEY, track_record TEXT NOT NULL)
+    """
+]
+_COLUMNS = [f'"{field.name}"' for field in fields(Pilot)]
+_SAVE = f"INSERT OR REPLACE INTO pilots ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
+_PILOT = TypeAdapter(Pilot)
+_TRACK_RECORD = TypeAdapter(TrackRecord)
+
+
+class Ledger:
+    def __init__(self, path: Path) -> None:
+        self._db = open_store(path, _MIGRATIONS)
+        self.by_entry: defaultdict[str, dict[str, Pilot]] = defaultdict(dict)
+        self.by_site: defaultdict[str, dict[str, Pilot]] = defaultdict(dict)
+        self.track_records: defaultdict[str, TrackRecord] = defaultdict(TrackRecord)
+        self.changed: set[str] = set()  # entries; the reader clears it
+        for row in self._db.execute("SELECT * FROM pilots WHERE ended IS NULL"):
+            self._remember(_pilot(row))
+        for name, record in self._db.execute("SELECT name, track_record FROM entries"):
+            self.track_records[name] = _TRACK_RECORD.validate_json(record)
+
+    def find(self, pilot_id: str) -> Pilot | None:
+        row = self._db.execute("SELECT * FROM pilots WHERE id = ?", [pilot_id]).fetchone()
+        return _pilot(row) if row else None
+
+    def last_ended(self, count: int) -> list[Pilot]:
+        query = "SELECT * FROM pilots WHERE ended IS NOT NULL ORDER BY ended DESC LIMIT ?"
+        return [_pilot(row) for row in self._db.execute(query, [count])]
+
+    def live(self) -> list[Pilot]:
+        return [pilot for pilots in self.by_entry.values() for pilot in pilots.values()]
+
+    def add(self, pilots: list[Pilot]) -> None:
+        self._commit(pilots, {})
+
+    def change(self, changes: Iterable[tuple[Pilot, Pilot]], now: float) -> bool:
+        """Pairs of before and after, in one transaction. Returns whether any differs."""
+        pilots: list[Pilot] = []
+        records: dict[str, TrackRecord] = {}
+        for before, after in changes:
+            if before is not after:
+                pilots.append(after)
+                record = records.get(after.entry, self.track_records[after.entry])
+                records[after.entry] = health.after_change(record, before, after, now)
+        if pilots:
+            self._commit(pilots, records)
+        return bool(pilots)
+
+    def submission_failed(self, entry: str, pilots: list[Pilot], reason: str, now: float) -> None:
+        """`pilots` are those known not to have arrived."""
+        lost = [replace(pilot, phase=Phase.LOST, ended=now, reason=reason) for pilot in pilots]
+        self._commit(lost, {entry: health.after_failure(self.track_records[entry], reason, now, now)})
+
+    def forgive(self) -> None:
+        """Let every entry be tried at once, for its fault may have been mended."""
+        self._commit([], {name: TrackRecord(record.waits) for name, record in self.track_records.items()})
+
+    def prune(self, ended_before: float) -> None:
+        with self._db:
+            self._db.execute("DELETE FROM pilots WHERE ended < ?", [ended_before])
+
+    def _commit(self, pilots: list[Pilot], records: dict[str, TrackRecord]) -> None:
+        with self._db:
+            self._db.executemany(_SAVE, (tuple(vars(pilot).values()) for pilot in pilots))
+            rows = [(name, _TRACK_RECORD.dump_json(record).decode()) for name, record in records.items()]
+            self._db.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", rows)
+        self.track_records.update(records)
+        self.changed.update(records)
+        for pilot in pilots:
+            self._remember(pilot)
+
+    def _remember(self, pilot: Pilot) -> None:
+        self.changed.add(pilot.entry)
+        for index in self.by_entry[pilot.entry], self.by_site[pilot.site]:
+            if pilot.live:
+                index[pilot.id] = pilot
+            else:
+                index.pop(pilot.id, None)
+
+
+def _pilot(row: sqlite3.Row) -> Pilot:
+    return _PILOT.validate_python(dict(row))

@@ -1,0 +1,131 @@
+"""What the factory knows about a pilot, and how news from the batch system or the pilot changes that."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from pydantic import BaseModel, Field
+
+from kuntur.batch.backend import Job, State
+from kuntur.pilot.bootstrap import FAILURES
+
+# How long a pilot may be absent from its batch system's answers before it counts as gone.
+UNSEEN_DEADLINE = 5  # its submission may not have happened
+VANISHED_DEADLINE = 60  # one empty answer from a confused batch system must not bring a second set of pilots
+
+
+class Phase(StrEnum):
+    SUBMITTING = "submitting"
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    LOST = "lost"
+
+
+LIVE = (Phase.SUBMITTING, Phase.QUEUED, Phase.RUNNING)
+
+
+class Report(BaseModel):
+    pilot: str
+    sequence: int = Field(ge=0, le=1000)
+    host: str = Field("", max_length=255)
+    log: str = ""
+    joined: bool = False
+    used: bool = False
+    ended: str = ""
+    failed: bool = False
+    jobs: int = Field(0, ge=0, le=10**9)
+    core_seconds: float = Field(0, ge=0, allow_inf_nan=False)
+
+
+@dataclass(frozen=True)
+class Pilot:
+    id: str
+    entry: str
+    vo: str
+    group: str
+    site: str  # the back end and its options, as JSON: a pilot outlives a change to its entry
+    submitted: float
+    warm: bool = False
+    phase: Phase = Phase.SUBMITTING
+    handle: str = ""
+    cancelled: bool = False  # by us
+    started: float | None = None
+    joined: float | None = None
+    missing_since: float | None = None
+    ended: float | None = None
+    reason: str = ""  # why it waits, or why it ended
+    host: str = ""
+    used: bool = False
+    jobs: int = 0
+    core_seconds: float = 0
+    report_sequence: int = 0
+    farewell: str = ""  # its own reason for leaving
+    failed: bool = False  # by its own account
+    log: str = ""
+
+    @property
+    def live(self) -> bool:
+        return self.phase in LIVE
+
+
+def after_report(pilot: Pilot, report: Report, now: float) -> Pilot:
+    if report.sequence <= pilot.report_sequence:
+        return pilot
+    pilot = replace(
+        pilot,
+        report_sequence=report.sequence,
+        started=pilot.started or now,
+        joined=pilot.joined or (now if report.joined else None),
+        farewell=report.ended,
+        **report.model_dump(include={"host", "log", "used", "failed", "jobs", "core_seconds"}),
+    )
+    if pilot.live:
+        return replace(pilot, phase=Phase.RUNNING, reason="")
+    return replace(pilot, reason=pilot.farewell or pilot.reason)
+
+
+def after_poll(pilot: Pilot, job: Job | None, now: float) -> Pilot:
+    if job is None:
+        return _missing(pilot, now)
+    if pilot.handle != job.handle or pilot.missing_since or not pilot.live:
+        pilot = replace(pilot, handle=job.handle, missing_since=None, ended=None)
+    if job.state == State.ENDED:
+        return _ended(pilot, job, now)
+    if job.state == State.QUEUED and not pilot.started:
+        phase, started, reason = Phase.QUEUED, None, job.note
+    else:
+        phase, started, reason = Phase.RUNNING, pilot.started or now, ""
+    if (phase, reason) == (pilot.phase, pilot.reason):
+        return pilot
+    return replace(pilot, phase=phase, started=started, reason=reason)
+
+
+def _missing(pilot: Pilot, now: float) -> Pilot:
+    if pilot.farewell or pilot.cancelled:
+        return _ended(pilot, Job(pilot.id, pilot.handle, State.ENDED), now)
+    if pilot.missing_since is None:
+        return replace(pilot, missing_since=now)
+    unseen = pilot.phase == Phase.SUBMITTING
+    if now - pilot.missing_since < (UNSEEN_DEADLINE if unseen else VANISHED_DEADLINE):
+        return pilot
+    reason = "it never reached the batch system" if unseen else "the batch system no longer knows it"
+    return replace(pilot, phase=Phase.LOST, ended=now, reason=reason)
+
+
+def _ended(pilot: Pilot, job: Job, now: float) -> Pilot:
+    how = job.note or f"exit status {job.exit_status}"
+    if pilot.failed:
+        phase, reason = Phase.FAILED, pilot.farewell
+    elif job.exit_status in FAILURES:
+        phase, reason = Phase.FAILED, FAILURES[job.exit_status]
+    elif pilot.cancelled and (pilot.farewell or job.exit_status != 0):
+        phase, reason = Phase.CANCELLED, "the factory cancelled it"
+    elif pilot.farewell or job.exit_status == 0:
+        phase, reason = Phase.DONE, pilot.farewell or "it left without a report"
+    elif pilot.joined:
+        phase, reason = Phase.LOST, f"the batch system ended it ({how})"
+    else:
+        phase, reason = Phase.FAILED, f"the pilot ended before it joined the pool ({how})"
+    return replace(pilot, phase=phase, ended=now, reason=reason)

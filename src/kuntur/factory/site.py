@@ -1,0 +1,150 @@
+"""One batch system as the factory uses it: a call at a time, in a thread, so that one that hangs delays no other."""
+
+import json
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from kuntur.batch.backend import Batch, Job, Place, State, backend_class
+from kuntur.core.commands import CommandTimeoutError
+from kuntur.core.errors import KunturError
+from kuntur.core.service import Alarm
+from kuntur.factory.config import Entry
+from kuntur.factory.ledger import Ledger
+from kuntur.factory.records import Phase, Pilot, after_poll
+
+log = logging.getLogger(__name__)
+
+_PAUSE_AFTER_ERROR = 2
+
+Outcome = Callable[[float], None]  # what a call leaves for the main thread, which alone touches the ledger
+
+
+def site_key(entry: Entry) -> str:
+    return json.dumps([entry.kind, entry.options.model_dump(mode="json")], sort_keys=True)
+
+
+class Site:
+    def __init__(self, key: str, place: Place, ledger: Ledger, alarm: Alarm) -> None:
+        kind, options = json.loads(key)
+        backend = backend_class(kind)
+        self._backend = backend(backend.options_model.model_validate(options), place)
+        self._key = key
+        self._ledger = ledger
+        self._alarm = alarm
+        self._busy = False
+        self._outcome: Outcome | None = None
+        self._rest_until = 0.0
+        self._interval = self._backend.poll_interval[0]
+        self._poll_at = 0.0
+        self._over: set[str] = set()  # ended jobs that the batch system still lists
+        self._to_forget: list[str] = []
+        self.trouble = ""
+
+    @property
+    def pilots(self) -> dict[str, Pilot]:
+        return self._ledger.by_site[self._key]
+
+    @property
+    def free(self) -> bool:
+        return not self._busy and time.monotonic() >= self._rest_until
+
+    def expect_news(self) -> None:
+        self._interval = self._backend.poll_interval[0]
+        self._poll_at = min(self._poll_at, time.monotonic() + self._interval)
+
+    def step(self, now: float) -> None:
+        """Record what the last call found, and poll if that is due."""
+        if outcome := self._outcome:
+            self._outcome, self._busy = None, False
+            outcome(now)
+        if self.free and self.pilots and time.monotonic() >= self._poll_at:
+            self._call(self._poll)
+
+    def submit(self, batch: Batch, pilots: list[Pilot]) -> None:
+        self._ledger.add(pilots)  # the intent, before the act
+
+        def submit() -> Outcome:
+            try:
+                self._backend.submit(batch)
+            except (KunturError, OSError) as error:
+                reason = str(error)
+                absent = [] if isinstance(error, CommandTimeoutError) else self._absent(pilots)
+                log.warning("%s: %s", pilots[0].entry, reason)
+                return lambda now: self._ledger.submission_failed(pilots[0].entry, absent, reason, now)
+            return self._poll()
+
+        self._call(submit)
+        self.expect_news()
+
+    def _absent(self, pilots: list[Pilot]) -> list[Pilot]:
+        """A submission can fail after it took effect."""
+        try:
+            present = {job.id for job in self._backend.poll()}
+        except (KunturError, OSError):
+            return []
+        return [pilot for pilot in pilots if pilot.id not in present]
+
+    def cancel(self, pilots: Sequence[Pilot], *, only_queued: bool) -> None:
+        def cancel() -> Outcome:
+            self._backend.cancel([pilot.handle for pilot in pilots], only_queued=only_queued)
+            jobs = self._backend.poll()
+            spared = {job.id for job in jobs if only_queued and job.state != State.ENDED}
+            if spared:  # they have started, or else the batch system is slow: do not press it
+                self._rest_until = time.monotonic() + _PAUSE_AFTER_ERROR
+            return lambda now: self._record(jobs, now, {pilot.id for pilot in pilots} - spared)
+
+        self._call(cancel)
+        self.expect_news()
+
+    def _poll(self) -> Outcome:
+        self._backend.forget(self._to_forget)
+        jobs = self._backend.poll()
+        return lambda now: self._record(jobs, now, set())
+
+    def _record(self, jobs: list[Job], now: float, cancelled: set[str]) -> None:
+        self.trouble = ""
+        by_id = {job.id: job for job in jobs}
+        pilots = dict(self.pilots)
+        for job in jobs:
+            # One that was given up for lost can turn up after all.
+            if job.id not in pilots and job.id not in self._over and job.state != State.ENDED:
+                found = self._ledger.find(job.id)
+                if found and found.site == self._key and found.phase == Phase.LOST:
+                    pilots[job.id] = found
+                else:
+                    self._over.add(job.id)
+        changes = [
+            (pilot, after_poll(replace(pilot, cancelled=True) if key in cancelled else pilot, by_id.get(key), now))
+            for key, pilot in pilots.items()
+        ]
+        changed = self._ledger.change(changes, now)
+        for before, after in changes:
+            if before.phase != after.phase:
+                log.info("%s: pilot %s is %s%s", after.entry, after.id, after.phase, after.reason and f": {after.reason}")
+        self._over &= by_id.keys()
+        self._to_forget = [after.handle for _, after in changes if not after.live and after.handle]
+        least, most = self._backend.poll_interval
+        unsettled = changed or any(pilot.missing_since for pilot in self.pilots.values())
+        self._interval = least if unsettled else min(self._interval * 1.5, most)
+        self._poll_at = time.monotonic() + self._interval
+
+    def _call(self, work: Callable[[], Outcome]) -> None:
+        def run() -> None:
+            try:
+                self._outcome = work()
+            except Exception as error:  # a back end from another package may raise anything
+                reason = str(error) or repr(error)
+                self._outcome = lambda _: self._failed(reason)
+            self._alarm.ring()
+
+        self._busy = True
+        threading.Thread(target=run, daemon=True).start()
+
+    def _failed(self, reason: str) -> None:
+        if reason != self.trouble:
+            log.warning("%s", reason)
+        self.trouble = reason
+        self._rest_until = time.monotonic() + _PAUSE_AFTER_ERROR

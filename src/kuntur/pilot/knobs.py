@@ -1,0 +1,42 @@
+"""HTCondor's configuration syntax."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+
+def verbatim(value: object) -> str:
+    """A value that HTCondor reads back unchanged, with no macro expanded in it."""
+    text = str(value)
+    if "\n" in text or "\r" in text:
+        raise ValueError(f"HTCondor's configuration cannot hold a line break: {text!r}")
+    # A backslash at the end would join the next line to this one.
+    return text.replace("$", "$(DOLLAR)") + ("$(KUNTUR_NOTHING)" if text.endswith("\\") else "")
+
+
+def render(knobs: Mapping[str, object]) -> str:
+    """Values may use macros; pass any outside text through `verbatim` first."""
+    return "".join(f"{name} = {value}\n" for name, value in knobs.items())
+
+
+def without_condor(environment: Mapping[str, str]) -> dict[str, str]:
+    """Less the variables through which another HTCondor would reach in."""
+    return {key: value for key, value in environment.items() if not key.upper().startswith(("_CONDOR_", "CONDOR_"))}
+
+
+# What every daemon and tool of Kuntur's shares: nothing of the host's own set-up, and no open door.
+ISOLATED = {
+    "LOCAL_CONFIG_FILE": "",
+    "LOCAL_CONFIG_DIR": "",
+    "USER_CONFIG_FILE": "",
+    "SEC_DEFAULT_AUTHENTICATION": "REQUIRED",
+    "SEC_DEFAULT_ENCRYPTION": "REQUIRED",
+    "SEC_DEFAULT_INTEGRITY": "REQUIRED",
+    "SEC_DEFAULT_AUTHENTICATION_METHODS": "IDTOKENS",
+    "SEC_CLIENT_AUTHENTICATION_METHODS": "IDTOKENS",
+    "SEC_DEFAULT_CRYPTO_METHODS": "AES",
+    "WANT_UDP_COMMAND_SOCKET": "false",
+    "MAIL": "/bin/true",
+    "BASE_CGROUP": "",
+    "CREATE_CORE_FILES": "false",
+}
