@@ -1,0 +1,43 @@
+"""The order in which waiting jobs are given somewhere to run."""
+
+import numpy as np
+
+from kuntur.frontend.config import FrontendConfig
+from kuntur.frontend.matching import Matches
+from kuntur.frontend.model import Snapshot
+from kuntur.frontend.planner.cover import add_pilots, use_coming
+from kuntur.frontend.planner.hedge import hedge
+from kuntur.frontend.planner.lanes import Outlook
+from kuntur.frontend.planner.limits import Limits
+from kuntur.frontend.planner.slots import fill_slots, sort_into_lanes
+from kuntur.frontend.planner.team import Team
+from kuntur.frontend.planner.trials import doubt_passed_over, send_trials
+from kuntur.frontend.planner.warm import keep_warm
+
+
+def allocate(snapshot: Snapshot, config: FrontendConfig, matches: Matches) -> list[Team]:
+    now, groups = snapshot.now, config.all_groups
+    outlooks = [Outlook.of(offer, now) for offer in snapshot.offers]
+    teams = [
+        Team(name, np.flatnonzero((matches.group == index) & (matches.jobs > 0)), snapshot, matches, outlooks)
+        for index, name in enumerate(groups)
+    ]
+    limits = Limits(snapshot.offers, config)
+    sort_into_lanes(snapshot, teams)
+    fill_slots(snapshot, matches, teams)
+    for team in teams:
+        doubt_passed_over(team, snapshot, config.pilot_idle_timeout)
+        use_coming(team, limits)
+    add_pilots(teams, limits)
+    for team in teams:
+        send_trials(team, now, limits)
+    for team in teams:
+        for lane in team.lanes:
+            lane.wanted = lane.added
+            lane.limit = limits.reached(lane) if team.demand.total else ""
+    # From here on, pilots are asked for that no job is counted in.
+    for team in teams:
+        keep_warm(team, groups[team.name].min_pilots, now, limits)
+    for team in teams:
+        hedge(team, limits)
+    return teams

@@ -1,0 +1,151 @@
+"""Why an entry gets the pilots that it gets, and above all why it gets none."""
+
+from collections import Counter
+from functools import cached_property
+
+import numpy as np
+
+from kuntur.core.messages import Offer
+from kuntur.core.units import format_duration, format_size, plural
+from kuntur.frontend.matching import Matches
+from kuntur.frontend.model import Snapshot
+from kuntur.frontend.planner.lanes import Lane
+from kuntur.frontend.planner.sizes import Mask
+from kuntur.frontend.planner.team import Team
+
+_ELSEWHERE = {
+    "slot": "fit in free slots at {}",
+    "starting": "fit in pilots that are starting at {}",
+    "queued": "fit in pilots that are queued at {}",
+    "new": "go to new pilots at {}",
+    "scout": "wait for the scout at {}",
+}
+
+
+class Reasons:
+    def __init__(self, team: Team, snapshot: Snapshot, matches: Matches) -> None:
+        self.team, self.now, self.matches = team, snapshot.now, matches
+        self.lane_at = {lane.offer.name: lane for lane in team.lanes}
+        self.jobs: Counter[tuple[str, str]] = Counter()
+        self.last_poured = np.full(len(team.shapes), -1)
+        for turn, (stage, entry, shapes, jobs) in enumerate(team.demand.log):
+            self.jobs[entry, stage] += int(jobs.sum())
+            self.last_poured[shapes] = turn
+
+    def of(self, lane: Lane) -> str:
+        if lane.offer.down:
+            return trouble(lane.offer, self.now)
+        hopeful = self.team.able(lane) | self.team.trials.get(lane.index, False)
+        stranded = hopeful & self.team.demand.waiting
+        parts = self._asked_for(lane)
+        if stranded.any():
+            more = "more " if parts else ""
+            jobs = plural(int(self.team.demand.left @ stranded), more + "job")
+            parts.append(f"{jobs} must wait: {obstacle(self.team, lane, stranded, self.now)}")
+        else:
+            parts = parts or [self._none_needed(lane, hopeful)]
+            parts.append(trouble(lane.offer, self.now))
+        if lane.outlook.late and lane.queued:
+            parts.append(delay(lane))
+        return "; ".join(part for part in parts if part)
+
+    def _asked_for(self, lane: Lane) -> list[str]:
+        name, parts = lane.offer.name, []
+        if lane.scouts:
+            retry = lane.index in self.team.paused and self.team.paused[lane.index].any()
+            parts.append(
+                "1 pilot, to try again jobs that earlier pilots did not run"
+                if retry
+                else "1 scout, for jobs that ask about something that only a running pilot can tell"
+            )
+        elif lane.wanted:
+            parts.append(
+                f"{plural(lane.wanted, 'new pilot')} for {plural(self.jobs[name, 'new'], 'waiting job')}"
+            )
+        if jobs := self.jobs[name, "starting"] + self.jobs[name, "queued"]:
+            parts.append(f"pilots on their way will take {plural(jobs, 'job')}")
+        if lane.hedges:
+            parts.append(f"{plural(lane.hedges, 'pilot')} in case those at a slower entry do not start")
+        if lane.spares:
+            parts.append(f"keeping {plural(lane.spares, 'queued pilot')} while jobs wait")
+        if lane.warm:
+            parts.append(f"{plural(lane.warm, 'pilot')} kept warm (min_pilots)")
+        return parts
+
+    def _none_needed(self, lane: Lane, hopeful: Mask) -> str:
+        if not len(hopeful):
+            return "no jobs are waiting"
+        if not hopeful.any():
+            return f"no waiting job can run here: {self._misfit(lane.offer)}"
+        stage, entry, *_ = self.team.demand.log[self.last_poured[hopeful].max()]
+        text = f"the jobs that can run here {_ELSEWHERE[stage].format(entry)}"
+        return f"{text}, {_advantage(self.lane_at[entry], lane)}" if stage == "new" else text
+
+    @cached_property
+    def _least(self) -> list[int]:
+        shapes = self.team.shapes
+        return [*self.matches.need[shapes].min(axis=0).tolist(), int(self.matches.runtime[shapes].min())]
+
+    def _misfit(self, offer: Offer) -> str:
+        size = offer.size
+        cpus, memory, disk, gpus, seconds = self._least
+        if gpus > size.gpus:
+            return f"each needs at least {plural(gpus, 'GPU')}, and a pilot has {size.gpus or 'none'}"
+        if cpus > size.cpus:
+            return f"each needs at least {cpus} cores, and a pilot has {size.cpus}"
+        for what, need, has in ("memory", memory, size.memory), ("disk", disk, size.disk):
+            if need > has:
+                return (
+                    f"each needs at least {format_size(need)} of {what}, and a pilot has {format_size(has)}"
+                )
+        if seconds > offer.runs_for:
+            lasts = format_duration(offer.runs_for)
+            return f"each runs for at least {format_duration(seconds)}, and a pilot lasts {lasts}"
+        return "each is too large for a pilot, or is refused by its Requirements or by the match rule"
+
+
+def obstacle(team: Team, lane: Lane, shapes: Mask, now: float) -> str:
+    """Why jobs of these shapes, which the entry could or might run, get no further pilot there."""
+    if lane.outlook.closed or lane.offer.health.probing:
+        return trouble(lane.offer, now)
+    until = team.paused[lane.index][shapes] if lane.index in team.paused else np.zeros(1)
+    if until.all():
+        retry = (
+            f"the next try is in {format_duration(until.min() - now)}" if until.min() > now else "trying one"
+        )
+        return (
+            f"{plural(lane.pilots.unused, 'pilot')} in a row left without being given a job, and {retry} "
+            "(`condor_q -better-analyze` may tell why HTCondor does not start them)"
+        )
+    return lane.limit or "a first pilot has to report what the entry's machines offer"
+
+
+def trouble(offer: Offer, now: float) -> str:
+    health = offer.health
+    if offer.down:
+        return f"in a downtime: {offer.down}"
+    if not health.probing and now >= health.retry_at:
+        return ""
+    cause = f" (the last: {health.last_failure})" if health.last_failure else ""
+    retry = f"the next try is in {format_duration(health.retry_at - now)}"
+    return (
+        f"{plural(health.failures, 'pilot')} failed in a row{cause}, "
+        f"so {retry if now < health.retry_at else 'one is sent at a time'}"
+    )
+
+
+def delay(lane: Lane) -> str:
+    note = f" ({lane.pilots.queue_note})" if lane.pilots.queue_note else ""
+    return f"the oldest pilot has been queued for {format_duration(lane.outlook.waited)}{note}"
+
+
+def _advantage(chosen: Lane, lane: Lane) -> str:
+    if chosen.offer.priority > lane.offer.priority:
+        return "which has a higher priority"
+    if lane.offer.size.gpus > chosen.offer.size.gpus:
+        return "so that these GPUs stay free"
+    if lane.outlook.closed or lane.offer.health.failures > chosen.offer.health.failures:
+        return "where fewer pilots fail"
+    if chosen.outlook.rank[1:3] < lane.outlook.rank[1:3]:
+        return "where pilots start sooner"
+    return "which suits them at least as well"
