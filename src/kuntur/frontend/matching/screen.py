@@ -1,0 +1,162 @@
+"""Finds the ads whose expressions are unfit to evaluate: malformed, cyclic or explosive.
+
+HTCondor's evaluator remembers no result, so `A = B + B; B = C + C; ...` takes for ever, and it cannot be
+interrupted. We therefore bound an expression's size with every reference written out.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from kuntur.condor.ads import Value
+from kuntur.condor.expr import checked, literal
+from kuntur.condor.expr_syntax import (
+    CLOSING,
+    CONTEXT_FUNCTIONS,
+    MAX_LENGTH,
+    MAX_TOKENS,
+    OPENING,
+    Reference,
+    scan,
+)
+from kuntur.frontend.matching.reach import JOB, Sides, sides_of
+from kuntur.frontend.matching.table import Indices, Table
+
+MAX_WEIGHT = 10_000_000
+MAX_CHAIN = 50
+
+# The result of these, or the work, can be the product of their arguments' sizes.
+_MULTIPLYING = {*CONTEXT_FUNCTIONS, "join", "regexps", "replace", "replaceall"}
+
+
+class Size(NamedTuple):
+    weight: int  # characters
+    depth: int  # at least the depth of the evaluator's recursion
+
+
+class FlawError(Exception):
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(f"{name} {cause}")
+        self.name = name
+
+
+class _NeedsLooseLookupError(Exception):
+    pass
+
+
+class _Scales:
+    """Weighs an expression with the heaviest value that any of the ads has for each attribute."""
+
+    def __init__(self, sides: Sides, loose: bool) -> None:
+        self._sides = sides
+        self._loose = loose
+        self._sizes: dict[tuple[int, str], Size] = {}
+        self._chain: list[tuple[int, str]] = []
+
+    def expression(self, text: str, home: int) -> Size:
+        source = scan(text)
+        if not self._loose and source.functions & CONTEXT_FUNCTIONS:
+            raise _NeedsLooseLookupError
+        sizes = {reference: self._reference(reference, home) for reference in source.references}
+        calls, arguments, function = [], [0], ""
+        for token in source.tokens:
+            if token.text in OPENING:
+                calls.append((function or token.text, arguments))
+                arguments = [0]
+            elif token.text in CLOSING:
+                (called, outer), inner = calls.pop(), arguments
+                arguments = outer
+                arguments[-1] += min(_call_weight(called, inner), MAX_WEIGHT + 1)
+            elif token.text == ",":
+                arguments.append(0)
+            else:
+                arguments[-1] += sizes[token.reference].weight + 1 if token.reference else len(token.text)
+            function = token.function
+        return Size(sum(arguments), len(source.tokens) + max((s.depth for s in sizes.values()), default=0))
+
+    def _reference(self, reference: Reference, home: int) -> Size:
+        found = [
+            self._attribute(side, reference.name)
+            for side in sides_of(reference, home, self._sides, self._loose)
+        ]
+        return _largest(found)
+
+    def _attribute(self, side: int, spelled: str) -> Size:
+        key = side, spelled.lower()
+        if key in self._chain:
+            raise FlawError(spelled, "refers to itself")
+        if len(self._chain) >= MAX_CHAIN:
+            raise FlawError(spelled, f"is at the end of a chain of more than {MAX_CHAIN} references")
+        if key not in self._sizes:
+            self._chain.append(key)
+            column = self._sides[side][key[1]]
+            try:
+                sizes = [self.expression(checked(value.text), side) for value in column.expressions]
+                self._sizes[key] = _bounded(_largest([*sizes, Size(_longest(column.values), 0)]))
+            except ValueError as error:
+                raise FlawError(spelled, str(error)) from None
+            self._chain.pop()
+        return self._sizes[key]
+
+
+def _call_weight(called: str, arguments: list[int]) -> int:
+    weight = sum(arguments) + len(arguments)
+    if called in _MULTIPLYING:
+        *_, second, first = sorted([1, *arguments])
+        return weight + first * second
+    # Turning a list into a string escapes its quotes, which can double it.
+    return weight * 2 if called.startswith(("{", "split")) else weight
+
+
+def _longest(values: Sequence[Value]) -> int:
+    strings = [value for value in values if isinstance(value, str)]
+    longest = max(map(len, strings), default=20)
+    if longest > MAX_LENGTH:
+        raise ValueError(f"is longer than {MAX_LENGTH:,} characters")
+    integers = [value for value in values if isinstance(value, int)]
+    for extreme in (min(integers, default=0), max(integers, default=0)):
+        literal(extreme)
+    for string in strings:
+        if not string.isprintable():
+            literal(string)
+    return longest
+
+
+def _largest(sizes: Sequence[Size]) -> Size:
+    return Size(*map(max, zip(*sizes, strict=True)))
+
+
+def _bounded(size: Size) -> Size:
+    if size.weight > MAX_WEIGHT or size.depth > MAX_TOKENS:
+        raise ValueError("is too large once the attributes that it refers to are written out")
+    return size
+
+
+def weight(text: str, sides: Sides, home: int = JOB) -> int:
+    """Raises FlawError if some pair of the ads may be unfit to evaluate the text with."""
+    try:
+        size = _Scales(sides, loose=False).expression(text, home)
+    except _NeedsLooseLookupError:
+        size = _Scales(sides, loose=True).expression(text, home)
+    if size.weight > MAX_WEIGHT:
+        raise FlawError(text[:60], "is too large once the attributes that it refers to are written out")
+    return size.weight
+
+
+def flaws(texts: Sequence[str], ads: Table, others: Table) -> dict[int, FlawError]:
+    """By row, for the ads (MY in the texts) that are unfit. Sound ads are cleared in bulk, by halving."""
+    found: dict[int, FlawError] = {}
+    pending: list[Indices] = [np.arange(ads.length)] if ads.length else []
+    while pending:
+        rows = pending.pop()
+        some = ads if len(rows) == ads.length else ads.take(rows)
+        try:
+            for text in texts:
+                weight(text, (some, others))
+        except FlawError as flaw:
+            if len(rows) == 1:
+                found[int(rows[0])] = flaw
+            else:
+                pending += np.array_split(rows, 2)
+    return found
