@@ -43,6 +43,13 @@ class Config(Section):
     def roles(self) -> list[str]:
         return [role for role in ("frontend", "factory") if getattr(self, role)]
 
+    def require_frontend(self) -> FrontendConfig:
+        if self.frontend is None:
+            raise BadInputError(
+                "the configuration has no [frontend] section, and so no queue of jobs; add one"
+            )
+        return self.frontend
+
     @property
     def has_builtin_pool(self) -> bool:
         return self.frontend is not None and self.frontend.pool is None
@@ -54,7 +61,9 @@ def load_config(file: Path | None) -> Config:
     if not any(plain_key(key) in _ON_THIS_MACHINE for key in tables):
         tables |= _ON_THIS_MACHINE
     try:
-        return Config.model_validate(tables, context={"folder": file.absolute().parent if file else Path.cwd()})
+        return Config.model_validate(
+            tables, context={"folder": file.absolute().parent if file else Path.cwd()}
+        )
     except ValidationError as error:
         lines = [line for problem in error.errors() for line in _describe(problem)]
         raise BadInputError("\n".join(f"{file}: {line}" for line in dict.fromkeys(lines))) from None
@@ -81,7 +90,9 @@ def _offending_line(text: str, message: str) -> str:
     place = re.search(r"at line (\d+)", message)
     line = text.split("\n")[int(place[1]) - 1 if place else -1].strip()[:200]
     unquoted = re.fullmatch(r"""([\w-]+)\s*=\s*([^"'\[{#]+?)\s*(#.*)?""", line)
-    advice = f'\n  Text needs straight quotes: {unquoted[1]} = "{unquoted[2].strip("“”„")}"' if unquoted else ""
+    advice = (
+        f'\n  Text needs straight quotes: {unquoted[1]} = "{unquoted[2].strip("“”„")}"' if unquoted else ""
+    )
     return f"\n  {line}{advice if 'overwrite' not in message else ''}" if line else ""
 
 

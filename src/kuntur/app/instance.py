@@ -13,7 +13,8 @@ from kuntur.condor.runtime import Runtime
 from kuntur.condor.tools import Tools
 from kuntur.core.accounts import Account
 from kuntur.core.errors import KunturError
-from kuntur.factory.fleet import Premises
+from kuntur.factory.premises import FactoryPremises
+from kuntur.frontend.premises import FrontendPremises
 
 
 class Instance(BaseModel):
@@ -39,7 +40,9 @@ class Instance(BaseModel):
         if not layout.record.exists():
             return None
         try:
-            return cls.model_validate_json(layout.record.read_bytes()).model_copy(update={"folder": layout.root})
+            return cls.model_validate_json(layout.record.read_bytes()).model_copy(
+                update={"folder": layout.root}
+            )
         except ValidationError as error:
             problem = error.errors()[0]
             where = ".".join(map(str, problem["loc"]))
@@ -75,6 +78,18 @@ class Instance(BaseModel):
         return f"pilot@pilots.{self.domain}"
 
     @property
-    def factory_premises(self) -> Premises:
+    def factory_premises(self) -> FactoryPremises:
         address, url = (self.listen_address, self.web_port), f"http://{self.host}:{self.web_port}"
-        return Premises(self.id, self.layout.role("factory"), self.pilots_account, address, url)
+        return FactoryPremises(self.id, self.layout.role("factory"), self.pilots_account, address, url)
+
+    @property
+    def frontend_premises(self) -> FrontendPremises:
+        pool = self.config.frontend and self.config.frontend.pool
+        return FrontendPremises(
+            folder=self.layout.role("frontend"),
+            tools=self.pool_tools,
+            collector=pool.collector if pool else f"{self.host}:{self.port}",
+            queue_log=None if pool else self.layout.queue_log,
+            issuer=self.issuer,
+            pilot_identity=self.pilot_identity,
+        )

@@ -8,7 +8,13 @@ _HEADER = "# Written by Kuntur at each start. Put changes under [condor.settings
 
 
 def daemon_config(instance: Instance) -> str:
-    knobs = {**ISOLATED, **_places(instance), **_network(instance), **_security(instance), **_daemons(instance)}
+    knobs = {
+        **ISOLATED,
+        **_places(instance),
+        **_network(instance),
+        **_security(instance),
+        **_daemons(instance),
+    }
     return _HEADER + render(knobs | _POOL) + render(instance.config.condor.settings)
 
 
@@ -64,7 +70,9 @@ def _security(instance: Instance) -> dict[str, object]:
         # HTCondor reads a token only for the account that owns the file.
         "SEC_TOKEN_DIRECTORY": f"{secrets}/tokens/$(USERNAME)",
         "SEC_ENABLE_TOKEN_REQUEST": "false",
-        **dict.fromkeys(("ALLOW_READ", "ALLOW_WRITE", "ALLOW_DAEMON", "ALLOW_NEGOTIATOR", "ALLOW_ADMINISTRATOR"), ours),
+        **dict.fromkeys(
+            ("ALLOW_READ", "ALLOW_WRITE", "ALLOW_DAEMON", "ALLOW_NEGOTIATOR", "ALLOW_ADMINISTRATOR"), ours
+        ),
         "ALLOW_ADVERTISE_STARTD": f"{ours}, {instance.pilot_identity}",
         # The right to advertise would otherwise bring the right to read every job and ad.
         "DENY_READ": "",
@@ -73,7 +81,11 @@ def _security(instance: Instance) -> dict[str, object]:
 
 def _daemons(instance: Instance) -> dict[str, object]:
     roles = [role.upper() for role in instance.config.roles]
-    own = ["SHARED_PORT", "COLLECTOR", *(["NEGOTIATOR", "SCHEDD"] if instance.config.has_builtin_pool else [])]
+    own = [
+        "SHARED_PORT",
+        "COLLECTOR",
+        *(["NEGOTIATOR", "SCHEDD"] if instance.config.has_builtin_pool else []),
+    ]
     # The log folder among its arguments marks a process as this instance's.
     mark = "-log '{}'".format(verbatim(instance.layout.logs).replace("'", "''").replace('"', '""'))
     return {

@@ -57,6 +57,10 @@ class Layout:
     def secrets(self) -> Path:
         return self.root / "secrets"
 
+    @property
+    def runs(self) -> Path:
+        return self.condor / "runs"
+
     def role(self, name: str) -> Path:
         return self.root / name
 

@@ -3,7 +3,7 @@
 import contextlib
 import signal
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import psutil
@@ -40,20 +40,21 @@ def master_of(layout: Layout) -> psutil.Process | None:
 def runs_with(layout: Layout, config: Config) -> Instance | None:
     instance = Instance.load(layout)
     same = instance and instance.config.model_dump(mode="json") == config.model_dump(mode="json")
-    return instance if same and master_of(layout) else None
+    return instance if same and layout.ready_file("master").exists() else None
 
 
-def start(layout: Layout, config: Config, config_file: Path | None, progress: Progress) -> Instance:
+def start(
+    layout: Layout, config: Config, config_file: Path | None, progress: Progress, warn: Callable[[str], None]
+) -> Instance:
     """Afresh. The pilots and jobs of a running instance carry over."""
-    preflight(config, config_file)
+    for warning in preflight(config, config_file):
+        warn(f"warning: {warning}")
     instance = prepare.design(layout, config, config_file, progress)
     stop(layout)
     instance = prepare.with_free_ports(instance)
     prepare.write_files(instance)
     if config.frontend and config.frontend.pool:
         _greet_pool(instance, config.frontend.pool.collector)
-    for role in config.roles:
-        layout.ready_file(role).unlink(missing_ok=True)
     master = [str(instance.runtime.program("condor_master")), "-f", "-log", str(layout.logs)]
     with (layout.logs / "master.stderr").open("wb") as output:
         process = subprocess.Popen(
@@ -70,6 +71,7 @@ def start(layout: Layout, config: Config, config_file: Path | None, progress: Pr
     except BaseException:
         stop(layout)
         raise
+    layout.ready_file("master").touch()
     return instance
 
 
@@ -77,7 +79,9 @@ def _greet_pool(instance: Instance, collector: str) -> None:
     try:
         instance.pool_tools.ads("condor_status", "-schedd", attributes=["Name"])
     except KunturError as error:
-        raise KunturError(f"cannot read the pool at {collector} with frontend.pool.token_file: {error}") from None
+        raise KunturError(
+            f"cannot read the pool at {collector} with frontend.pool.token_file: {error}"
+        ) from None
 
 
 def await_ready(instance: Instance, master: psutil.Process) -> None:
@@ -88,17 +92,27 @@ def await_ready(instance: Instance, master: psutil.Process) -> None:
 
     def broken() -> bool:
         log = layout.logs / "MasterLog"
-        deaths = log.read_text(errors="replace").rpartition("STARTING UP")[2].count("restarting ") if log.exists() else 0
+        deaths = (
+            log.read_text(errors="replace").rpartition("STARTING UP")[2].count("restarting ")
+            if log.exists()
+            else 0
+        )
         return deaths > 3 or not is_alive(master)
 
     wait_until(lambda: ready() or broken(), _START_TIMEOUT)
     if not ready():
-        raise KunturError(f"the instance did not start. The ends of its logs, in {layout.logs}:\n{_last_words(layout)}")
+        raise KunturError(
+            f"the instance did not start. The ends of its logs, in {layout.logs}:\n{_last_words(layout)}"
+        )
 
 
 def _last_words(layout: Layout) -> str:
     files = [*layout.logs.glob("*.stderr"), *layout.logs.glob("*.log"), *layout.logs.glob("*Log")]
-    ends = {file.name: file.read_text(errors="replace").splitlines()[-2:] for file in files if file.name != "ProcLog"}
+    ends = {
+        file.name: file.read_text(errors="replace").splitlines()[-2:]
+        for file in files
+        if file.name != "ProcLog"
+    }
     return "\n".join(f"  {name}: {line}" for name, lines in ends.items() for line in lines)
 
 
@@ -114,6 +128,8 @@ def stop(layout: Layout) -> None:
         for process in family:
             send(process, signal.SIGKILL)
         await_end(family, _STOP_TIMEOUT)
+    for ready in layout.ready_file("*").parent.glob("*.ready"):
+        ready.unlink()
 
 
 def take_down(layout: Layout) -> None:
@@ -169,6 +185,8 @@ def _recall_pilots(instance: Instance) -> list[str]:
 def _jobs_on_pilots(instance: Instance) -> bool:
     try:
         on_pilots = "JobStatus == 2 && RemoteHost isnt undefined"
-        return bool(instance.tools.ads("condor_q", "-all", "-limit", "1", constraint=on_pilots, attributes=["ProcId"]))
+        return bool(
+            instance.tools.ads("condor_q", "-all", "-limit", "1", constraint=on_pilots, attributes=["ProcId"])
+        )
     except KunturError:
         return False

@@ -37,9 +37,14 @@ def preflight(config: Config, file: Path | None) -> list[str]:
 
 
 def _check_tokens(frontend: FrontendConfig) -> None:
-    files = {f"groups.{name}.pilot_token_file": group.pilot_token_file for name, group in frontend.groups.items()}
+    files = {
+        f"groups.{name}.pilot_token_file": group.pilot_token_file for name, group in frontend.groups.items()
+    }
     if frontend.pool:
-        files |= {"pool.token_file": frontend.pool.token_file, "pool.pilot_token_file": frontend.pool.pilot_token_file}
+        files |= {
+            "pool.token_file": frontend.pool.token_file,
+            "pool.pilot_token_file": frontend.pool.pilot_token_file,
+        }
     for key, path in files.items():
         try:
             if path:
@@ -56,7 +61,9 @@ def _check_scripts(name: str, entry: Entry) -> None:
         except OSError as error:
             raise BadInputError(f"factory.entries.{name}.scripts: {script}: {error.strerror}") from None
         if b"#!" not in head and not head.startswith(b"\x7fELF"):
-            raise BadInputError(f"factory.entries.{name}.scripts: {script} must start with a line such as #!/bin/sh")
+            raise BadInputError(
+                f"factory.entries.{name}.scripts: {script} must start with a line such as #!/bin/sh"
+            )
 
 
 def _check_reach(config: Config, entries: dict[str, Entry]) -> list[str]:
@@ -77,7 +84,11 @@ def _check_reach(config: Config, entries: dict[str, Entry]) -> list[str]:
     for name, entry in entries.items():
         hosts = answers[site_key(entry)]
         if isinstance(hosts, KunturError):
-            caveat = f"\nIf its nodes are other hosts, its pilots cannot reach loopback. {advice}" if advice else ""
+            caveat = (
+                f"\nIf its nodes are other hosts, its pilots cannot reach loopback. {advice}"
+                if advice
+                else ""
+            )
             warnings.append(f"factory.entries.{name}: cannot list its nodes: {hosts}{caveat}")
         elif advice and (other := next((host for host in hosts if not network.is_own(host)), None)):
             raise BadInputError(

@@ -40,9 +40,15 @@ def design(layout: Layout, config: Config, config_file: Path | None, progress: P
     services, pilots = accounts_for(config.accounts)
     if previous and previous.services_account != services:
         was = previous.services_account.name
-        raise BadInputError(f"{layout.root} and the jobs in it belong to {was}; use another --dir for {services.name}")
+        raise BadInputError(
+            f"{layout.root} and the jobs in it belong to {was}; use another --dir for {services.name}"
+        )
     public, own = config.network.addresses() if config.network else (network.LOOPBACK, network.LOOPBACK)
-    port = (config.network and config.network.port) or (previous and previous.port) or network.free_port(own, set())
+    port = (
+        (config.network and config.network.port)
+        or (previous and previous.port)
+        or network.free_port(own, set())
+    )
     web_port = (config.network and config.network.web_port) or (previous and previous.web_port)
     return Instance(
         id=previous.id if previous else secrets.token_hex(4),
@@ -67,7 +73,9 @@ def with_free_ports(instance: Instance) -> Instance:
         port = getattr(instance, key)
         if not network.is_free(instance.listen_address, port):
             if instance.config.network:
-                raise KunturError(f"port {port} on {instance.listen_address} is in use; free it, or set network.{key}")
+                raise KunturError(
+                    f"port {port} on {instance.listen_address} is in use; free it, or set network.{key}"
+                )
             other = network.free_port(instance.listen_address, {instance.port, instance.web_port})
             instance = instance.model_copy(update={key: other})
     return instance
@@ -82,11 +90,15 @@ def write_files(instance: Instance) -> None:
     write_atomically(layout.condor_config, knobs.daemon_config(instance))
     # The master would start Python under its bare name, and Python would then miss its environment.
     serve = shlex.join([sys.executable, "-P", "-m", SERVICE_MODULE])
-    write_atomically(layout.condor / "service", f'#!/bin/sh\nexec {serve} "$@" 2>>"$3/$1.stderr"\n', 0o700, owner)
+    write_atomically(
+        layout.condor / "service", f'#!/bin/sh\nexec {serve} "$@" 2>>"$3/$1.stderr"\n', 0o700, owner
+    )
     key = layout.secrets / "keys/POOL"
     if not key.exists():
         write_atomically(key, secrets.token_hex(32), owner=owner)
-    _hand_out(instance, "tokens", instance.issuer.token(f"{instance.services_account.name}@{instance.domain}"))
+    _hand_out(
+        instance, "tokens", instance.issuer.token(f"{instance.services_account.name}@{instance.domain}")
+    )
     if instance.config.frontend and (pool := instance.config.frontend.pool):
         write_atomically(layout.pool_config, knobs.pool_client_config(instance, pool))
         _hand_out(instance, "pool-tokens", read_token(pool.token_file))

@@ -30,7 +30,9 @@ def main() -> None:
     name, _, logs = sys.argv[1:]
     layout = Layout(Path(logs).parent.parent)
     log_file = logging.handlers.RotatingFileHandler(layout.log_of(name), maxBytes=10 * 1024**2, backupCount=1)
-    logging.basicConfig(handlers=[log_file], level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    logging.basicConfig(
+        handlers=[log_file], level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s"
+    )
     os.umask(0o077)
     try:
         instance = Instance.load(layout)

@@ -28,6 +28,8 @@ class SealKey:
 
     def open(self, sealed: str) -> str:
         try:
-            return (jwe.decrypt_compact(sealed, self._key, algorithms=list(_HEADER.values())).plaintext or b"").decode()
+            return (
+                jwe.decrypt_compact(sealed, self._key, algorithms=list(_HEADER.values())).plaintext or b""
+            ).decode()
         except (JoseError, ValueError):
             raise KunturError("the request's token is not sealed to this factory's key") from None

@@ -96,7 +96,7 @@ class Backend(ABC, Generic[OptionsT]):
     def hosts(self) -> list[str]:
         """Names or addresses of the machines that jobs may run on."""
 
-    def forget(self, handles: Sequence[str]) -> None:  # noqa: B027
+    def forget(self, handles: Sequence[str]) -> None:
         """The caller has recorded how these ended."""
 
 

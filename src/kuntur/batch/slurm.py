@@ -12,9 +12,26 @@ from kuntur.batch.backend import INDEX_VARIABLE, Backend, Batch, Job, Options, S
 from kuntur.core.commands import CommandError, output_of
 from kuntur.core.section import ConfigPath, Line
 
-_QUEUED = {"PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"}
+_QUEUED = {
+    "PENDING",
+    "CONFIGURING",
+    "REQUEUED",
+    "REQUEUE_FED",
+    "REQUEUE_HOLD",
+    "RESV_DEL_HOLD",
+    "SPECIAL_EXIT",
+}
 _EXITED = {"COMPLETED", "FAILED"}
-_STOPPED = {"BOOT_FAIL", "CANCELLED", "DEADLINE", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "REVOKED", "TIMEOUT"}
+_STOPPED = {
+    "BOOT_FAIL",
+    "CANCELLED",
+    "DEADLINE",
+    "NODE_FAIL",
+    "OUT_OF_MEMORY",
+    "PREEMPTED",
+    "REVOKED",
+    "TIMEOUT",
+}
 _FIELDS = "Name:|,ArrayTaskID:|,ArrayJobID:|,State:|,exit_code:|,Reason:"
 _IDS_PER_CALL = 2000
 
@@ -59,10 +76,14 @@ class Slurm(Backend[SlurmOptions]):
         }
         flags = [f"--{name}={value}" for name, value in settings.items() if value is not None]
         flags += ["--no-requeue", *self.options.sbatch_args, f"--job-name={self._name_prefix}{batch.tag}"]
-        self._call("sbatch", *flags, stdin=f"#!/bin/sh\nexport {INDEX_VARIABLE}=$SLURM_ARRAY_TASK_ID\n{batch.script}")
+        self._call(
+            "sbatch", *flags, stdin=f"#!/bin/sh\nexport {INDEX_VARIABLE}=$SLURM_ARRAY_TASK_ID\n{batch.script}"
+        )
 
     def poll(self) -> list[Job]:
-        listing = self._call("squeue", "--me", "--all", "--array", "--states=all", "--noheader", "-O", _FIELDS)
+        listing = self._call(
+            "squeue", "--me", "--all", "--array", "--states=all", "--noheader", "-O", _FIELDS
+        )
         return [self._job(line) for line in listing.splitlines() if line.startswith(self._name_prefix)]
 
     def _job(self, line: str) -> Job:
@@ -89,7 +110,9 @@ class Slurm(Backend[SlurmOptions]):
         known = {partition.rstrip("*") for partition, _ in rows}
         wanted = set(self.options.partition.split(","))
         if wanted - known:
-            raise CommandError(f"Slurm has no partition {min(wanted - known)}, only {', '.join(sorted(known))}")
+            raise CommandError(
+                f"Slurm has no partition {min(wanted - known)}, only {', '.join(sorted(known))}"
+            )
         return sorted({address for partition, address in rows if partition.rstrip("*") in wanted})
 
     def _call(self, program: str, *arguments: str, stdin: str = "") -> str:
@@ -101,4 +124,6 @@ class Slurm(Backend[SlurmOptions]):
         if self.options.slurm_conf:
             environment["SLURM_CONF"] = str(self.options.slurm_conf)
         prefix = self.place.account.prefix()
-        return output_of([path, *arguments], timeout=self.options.timeout, env=environment, stdin=stdin, prefix=prefix)
+        return output_of(
+            [path, *arguments], timeout=self.options.timeout, env=environment, stdin=stdin, prefix=prefix
+        )

@@ -1,9 +1,10 @@
 """The factory's collector as the place where roles post their messages."""
 
 import json
+import os
 import time
 from collections.abc import Iterable, Mapping
-from functools import cache
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import htcondor2
@@ -15,18 +16,17 @@ from kuntur.core.errors import KunturError
 Message = TypeVar("Message")
 
 
-@cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
-
-
 class Board(Generic[Message]):
     """One kind of message. Each field is an attribute, so `condor_status -any` shows what the roles see."""
 
-    def __init__(self, kind: type[Message], collector: str | None = None) -> None:
-        self._adapter = _adapter(kind)
+    def __init__(self, kind: type[Message], config_file: Path | None = None) -> None:
+        """A service has its HTCondor configuration from the master; a command names it."""
+        if config_file:
+            os.environ["CONDOR_CONFIG"] = str(config_file)
+            htcondor2.reload_config()
+        self._adapter = TypeAdapter(kind)
         self._my_type = f"Kuntur{kind.__name__}"
-        self._collector = htcondor2.Collector(collector)
+        self._collector = htcondor2.Collector()
         self._posted: dict[str, tuple[Message, float]] = {}
         self._read: dict[str, tuple[str, Message | None]] = {}
 
@@ -54,7 +54,7 @@ class Board(Generic[Message]):
         # The collector itself sweeps out lapsed ads only now and then.
         standing = f'MyType == "{self._my_type}" && time() <= LastHeardFrom + ClassAdLifetime'
         try:
-            ads = self._collector.query(htcondor2.AdType.Generic, standing)
+            ads = self._collector.query(htcondor2.AdType.Any, standing)
         except htcondor2.HTCondorException as error:
             self._posted.clear()
             raise KunturError(f"cannot read the factory's collector: {error}") from None

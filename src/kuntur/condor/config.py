@@ -25,7 +25,7 @@ class CondorConfig(Section):
     """The folder that holds HTCondor's `bin` and `sbin`."""
     tarball: Line | None = None
     """The URL or path of one of the makers' tarballs."""
-    sha256: str | None = Field(None, pattern=r"^[0-9a-fA-F]{64}$")
+    sha256: str | None = Field(default=None, pattern=r"^[0-9a-fA-F]{64}$")
     """The tarball's checksum. Required for an `http:` URL."""
     settings: Knobs = Field(default_factory=dict)
     """HTCondor settings for the instance's daemons. They override Kuntur's."""

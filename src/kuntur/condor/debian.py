@@ -17,7 +17,13 @@ Progress = Callable[[str, float], None]  # what is being done, and the share tha
 SUITE = "trixie"
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 _FOLDERS = {"bin": "usr/bin", "sbin": "usr/sbin", "libexec": "usr/libexec/condor"}
-_LOADED_LATER = ("libSciTokens.so.0", "libvomsapi.so.1", "libgssapi_krb5.so.2", "libmunge.so.2", "libssl.so.3")
+_LOADED_LATER = (
+    "libSciTokens.so.0",
+    "libvomsapi.so.1",
+    "libgssapi_krb5.so.2",
+    "libmunge.so.2",
+    "libssl.so.3",
+)
 
 
 def is_debian() -> bool:
@@ -27,7 +33,9 @@ def is_debian() -> bool:
 def fetch_from_debian(root: Path, scratch: Path, progress: Progress, suite: str = SUITE) -> None:
     unpacked = scratch / "unpacked"
     unpacked.mkdir()
-    packages = [deb for deb in _download(scratch, progress, suite) if deb.name.startswith(("lib", "zlib", "condor_"))]
+    packages = [
+        deb for deb in _download(scratch, progress, suite) if deb.name.startswith(("lib", "zlib", "condor_"))
+    ]
     with ThreadPoolExecutor(4) as threads:
         done = threads.map(lambda deb: output_of(["dpkg-deb", "-x", deb, unpacked], timeout=300), packages)
         for count, _ in enumerate(done, start=1):
@@ -58,7 +66,12 @@ def _download(scratch: Path, progress: Progress, suite: str) -> list[Path]:
         "Acquire::Languages": "none",
         "Acquire::Retries": "3",
     }
-    apt = ["apt-get", "-c", str(scratch / "apt.conf"), *(f"-o{key}={value}" for key, value in settings.items())]
+    apt = [
+        "apt-get",
+        "-c",
+        str(scratch / "apt.conf"),
+        *(f"-o{key}={value}" for key, value in settings.items()),
+    ]
     failure = "this machine's apt sources name no Debian mirror"
     for mirror in _mirrors():
         (scratch / "sources.list").write_text(f"deb [signed-by={_KEYRING}] {mirror} {suite} main\n")

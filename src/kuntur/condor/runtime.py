@@ -71,7 +71,9 @@ def find_runtime(config: CondorConfig, progress: debian.Progress) -> Runtime:
     if not debian.is_debian():
         return _from_tarball(None, None, progress)
     root = cache_folder() / f"htcondor-{debian.SUITE}-{platform.machine()}"
-    return Runtime(built_once(root, lambda result, scratch: debian.fetch_from_debian(result, scratch, progress)))
+    return Runtime(
+        built_once(root, lambda result, scratch: debian.fetch_from_debian(result, scratch, progress))
+    )
 
 
 def _from_tarball(source: str | None, sha256: str | None, progress: debian.Progress) -> Runtime:
@@ -80,10 +82,14 @@ def _from_tarball(source: str | None, sha256: str | None, progress: debian.Progr
     source = source or tarball.makers_url(platform.freedesktop_os_release())
     if "://" not in source and not Path(source).is_file():
         raise BadInputError(f"condor.tarball: there is no file {source}")
-    key = sha256 or (hashlib.sha256(source.encode()).hexdigest() if "://" in source else _fingerprint(Path(source)))
+    key = sha256 or (
+        hashlib.sha256(source.encode()).hexdigest() if "://" in source else _fingerprint(Path(source))
+    )
     root = cache_folder() / f"htcondor-{key.lower()}"
     return Runtime(
-        built_once(root, lambda result, scratch: tarball.fetch_tarball(source, sha256, result, scratch, progress))
+        built_once(
+            root, lambda result, scratch: tarball.fetch_tarball(source, sha256, result, scratch, progress)
+        )
     )
 
 

@@ -11,7 +11,13 @@ from kuntur.core.commands import output_of
 from kuntur.core.errors import KunturError
 
 _DOWNLOADS = "https://htcss-downloads.chtc.wisc.edu/tarball/25.0/current"
-_BUILDS = {"rhel": "AlmaLinux", "centos": "AlmaLinux", "ubuntu": "Ubuntu", "amzn": "AmazonLinux", "suse": "openSUSE"}
+_BUILDS = {
+    "rhel": "AlmaLinux",
+    "centos": "AlmaLinux",
+    "ubuntu": "Ubuntu",
+    "amzn": "AmazonLinux",
+    "suse": "openSUSE",
+}
 _LARGEST = 2 * 1024**3
 
 
@@ -35,7 +41,9 @@ def fetch_tarball(source: str, sha256: str | None, root: Path, scratch: Path, pr
     progress("Unpacking HTCondor", 0)
     unpacked = scratch / "unpacked"
     unpacked.mkdir()
-    output_of(["tar", "--extract", "--no-same-owner", "--file", archive, "--directory", unpacked], timeout=900)
+    output_of(
+        ["tar", "--extract", "--no-same-owner", "--file", archive, "--directory", unpacked], timeout=900
+    )
     masters = [*unpacked.glob("*/sbin/condor_master"), *unpacked.glob("sbin/condor_master")]
     if not masters:
         raise KunturError(f"{source} is not a tarball of HTCondor: it has no sbin/condor_master")
@@ -45,7 +53,10 @@ def fetch_tarball(source: str, sha256: str | None, root: Path, scratch: Path, pr
 
 def _download(url: str, target: Path, progress: Progress) -> Path:
     try:
-        with httpx.stream("GET", url, follow_redirects=True, timeout=60) as response, target.open("wb") as file:
+        with (
+            httpx.stream("GET", url, follow_redirects=True, timeout=60) as response,
+            target.open("wb") as file,
+        ):
             response.raise_for_status()
             if url.startswith("https:") and response.url.scheme != "https":
                 raise KunturError(f"{url} leads to {response.url}, which is not protected by TLS")

@@ -31,9 +31,11 @@ class Tools:
         return without_condor(os.environ) | self.variables()
 
     def run(self, name: str, *arguments: str, prefix: Sequence[str] = ()) -> str:
-        argv = [self.runtime.program(name), *arguments]
+        argv = [str(self.runtime.program(name)), *arguments]
         return output_of(argv, timeout=self.timeout, env=self.environment(), prefix=prefix)
 
-    def ads(self, name: str, *arguments: str, constraint: str = "true", attributes: Sequence[str] = ()) -> list[Ad]:
+    def ads(
+        self, name: str, *arguments: str, constraint: str = "true", attributes: Sequence[str] = ()
+    ) -> list[Ad]:
         projection = ["-attributes", ",".join(attributes)] if attributes else []
         return parse_ads(self.run(name, *arguments, "-constraint", constraint, "-json", *projection))

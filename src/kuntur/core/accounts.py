@@ -65,7 +65,9 @@ def accounts_for(config: AccountsConfig) -> tuple[Account, Account]:
         return Account.current(), Account.current()
     services, pilots = _account(config, "services"), _account(config, "pilots")
     if len({0, services.uid, pilots.uid}) < 3:
-        raise BadInputError("accounts: services and pilots must be two different accounts, and neither may be root")
+        raise BadInputError(
+            "accounts: services and pilots must be two different accounts, and neither may be root"
+        )
     return services, pilots
 
 

@@ -59,6 +59,7 @@ class Offer:
     health: Health = Health()
     pilots: tuple[Pilots, ...] = ()
     queue_timeout: int = 0  # the longest that a pilot may wait, and so its token must last
+    revision: str = ""  # changes with the entry's configuration
     public_key: str = ""  # credentials are sealed to it
 
 
@@ -80,3 +81,4 @@ class Request:
     start: str = "true"  # the slot's START
     idle_timeout: int = 600
     sealed_token: str = ""
+    token_problem: str = ""  # why there is none

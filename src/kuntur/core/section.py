@@ -4,7 +4,15 @@ import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    model_validator,
+)
 
 from kuntur.core.spelling import unknown
 
@@ -20,7 +28,9 @@ class Section(BaseModel):
         if not isinstance(table, dict):
             return table
         keys = [plain_key(key) for key in table]
-        problems = [unknown("key", key, cls.model_fields) for key in table if plain_key(key) not in cls.model_fields]
+        problems = [
+            unknown("key", key, cls.model_fields) for key in table if plain_key(key) not in cls.model_fields
+        ]
         problems += [f'"{key}" is set twice' for key in sorted(set(keys)) if keys.count(key) > 1]
         if problems:
             raise ValueError("\n".join(problems))

@@ -36,7 +36,9 @@ class Alarm:
             os.read(self._ear, 4096)
 
 
-def run_service(role: Role, alarm: Alarm, heartbeat: Callable[[], None], on_ready: Callable[[], None]) -> None:
+def run_service(
+    role: Role, alarm: Alarm, heartbeat: Callable[[], None], on_ready: Callable[[], None]
+) -> None:
     """Until a signal, or the death of the master that started it."""
     master = os.getppid()
     stopping = ready = False

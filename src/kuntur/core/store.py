@@ -9,7 +9,8 @@ from kuntur.core.errors import KunturError
 
 def open_store(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
     """Version n is the first n migrations, so a released one is never edited."""
-    path.touch(mode=0o600)
+    if not path.exists():
+        path.touch(mode=0o600)
     db = sqlite3.connect(path, timeout=30)
     db.row_factory = sqlite3.Row
     db.execute("PRAGMA journal_mode = WAL")

@@ -1,12 +1,21 @@
 """The [factory] section."""
 
+import hashlib
 import platform
 import re
 from datetime import UTC, datetime
 from functools import cache
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, ValidationInfo, create_model, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationInfo,
+    create_model,
+    model_validator,
+)
 
 from kuntur.batch.backend import Options, backend_class, backend_names
 from kuntur.condor.config import Knobs
@@ -16,6 +25,7 @@ from kuntur.core.spelling import nearest
 from kuntur.core.units import Megabytes, Seconds
 from kuntur.factory.obey import lifetime
 
+_SCHEDULING = {"max_pilots", "max_queued", "priority", "downtimes"}  # they do not change what a pilot is
 _SET_BY_THE_PILOT = re.compile(
     r"cpus|memory|disk|gpus|start|requirements|name|partitionable|my|target|true|false|undefined|error|is|isnt"
     r"|kuntur.*|glidein_(toretire|todie|entry_name)|glideclient_group",
@@ -27,7 +37,9 @@ def _attribute_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         raise ValueError(f'"{name}" is not a ClassAd attribute name: use letters, digits and "_"')
     if _SET_BY_THE_PILOT.fullmatch(name):
-        raise ValueError(f'"{name}" is reserved: the pilot sets it, from the entry\'s own keys where it has them')
+        raise ValueError(
+            f'"{name}" is reserved: the pilot sets it, from the entry\'s own keys where it has them'
+        )
     return name
 
 
@@ -39,7 +51,9 @@ def _scalar(value: object) -> Scalar:
     return value
 
 
-Moment = Annotated[datetime, AfterValidator(lambda moment: moment if moment.tzinfo else moment.replace(tzinfo=UTC))]
+Moment = Annotated[
+    datetime, AfterValidator(lambda moment: moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+]
 Attributes = dict[Annotated[str, AfterValidator(_attribute_name)], Annotated[Scalar, PlainValidator(_scalar)]]
 
 
@@ -60,7 +74,9 @@ class Downtime(Section):
         return self
 
     def covers(self, now: float) -> bool:
-        return (not self.start or self.start.timestamp() <= now) and (not self.end or now < self.end.timestamp())
+        return (not self.start or self.start.timestamp() <= now) and (
+            not self.end or now < self.end.timestamp()
+        )
 
     def __str__(self) -> str:
         return f"{self.reason}, until {self.end:%Y-%m-%d %H:%M %Z}" if self.end else self.reason
@@ -114,7 +130,10 @@ class Entry(Section):
     def _consistent(self) -> Self:
         if self.retire_before and self.retire_before >= self.walltime:
             raise ValueError("retire_before must be shorter than walltime")
-        for what, names in ("attrs", [key.lower() for key in self.attrs]), ("scripts", [s.name for s in self.scripts]):
+        for what, names in (
+            ("attrs", [key.lower() for key in self.attrs]),
+            ("scripts", [s.name for s in self.scripts]),
+        ):
             if twice := sorted(name for name in names if names.count(name) > 1):
                 raise ValueError(f'{what} has the name "{twice[0]}" twice')
         return self
@@ -148,6 +167,7 @@ class Entry(Section):
             attrs={key: value for key, value in defaults.items() if key.lower() not in declared} | self.attrs,
             down=self.downtime(now),
             queue_timeout=self.queue_timeout,
+            revision=hashlib.sha256(self.model_dump_json(exclude=_SCHEDULING).encode()).hexdigest()[:12],
         )
 
     def downtime(self, now: float) -> str:
@@ -178,7 +198,10 @@ class FactoryConfig(Section):
     """Keeps the pilots that frontends ask for."""
 
     entries: dict[
-        Name, Annotated[Entry, PlainValidator(_entry), PlainSerializer(lambda entry: entry.model_dump(mode="json"))]
+        Name,
+        Annotated[
+            Entry, PlainValidator(_entry), PlainSerializer(lambda entry: entry.model_dump(mode="json"))
+        ],
     ] = Field(default_factory=dict)
     keep_records: Seconds = 30 * 86400
     """How long the record of a pilot that has ended is kept."""

@@ -4,41 +4,20 @@ import secrets
 import time
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
-from pathlib import Path
-
-from filelock import FileLock
 
 from kuntur.batch.backend import Place
-from kuntur.core.accounts import Account
 from kuntur.core.files import write_atomically
 from kuntur.core.service import Alarm
 from kuntur.factory.inbox import Inbox
 from kuntur.factory.ledger import Ledger
+from kuntur.factory.premises import FactoryPremises
 from kuntur.factory.records import Pilot, after_report
 from kuntur.factory.shelf import Shelf
 from kuntur.factory.site import Site
 
 
-@dataclass(frozen=True)
-class Premises:
-    instance: str
-    folder: Path
-    account: Account  # that pilots run as
-    address: tuple[str, int]  # to listen on
-    url: str  # by which pilots reach that
-
-    @property
-    def ledger(self) -> Path:
-        return self.folder / "factory.db"
-
-    def lock(self) -> FileLock:
-        """Held by whoever acts on the pilots."""
-        return FileLock(self.folder / "lock")
-
-
 class Fleet:
-    def __init__(self, premises: Premises, alarm: Alarm) -> None:
+    def __init__(self, premises: FactoryPremises, alarm: Alarm) -> None:
         self._premises = premises
         self._alarm = alarm
         self.ledger = Ledger(premises.ledger)

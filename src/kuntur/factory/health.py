@@ -16,7 +16,9 @@ class TrackRecord:
     failures: int = 0
     failed_at: float = 0
     last_failure: str = ""
-    unused: dict[str, tuple[int, float]] = field(default_factory=dict)  # by group: how many in a row, and when
+    unused: dict[str, tuple[int, float]] = field(
+        default_factory=dict
+    )  # by group: how many in a row, and when
 
     @property
     def health(self) -> Health:
@@ -41,7 +43,9 @@ def after_change(record: TrackRecord, before: Pilot, after: Pilot, now: float) -
         record = replace(record, unused=record.unused | {after.group: (0, 0)})
     if before.live and after.phase == Phase.FAILED:
         where = f" on {after.host}" if after.host else ""
-        record = after_failure(record, f"{after.reason}{where and f' (pilot {after.id}{where})'}", after.submitted, now)
+        record = after_failure(
+            record, f"{after.reason}{where and f' (pilot {after.id}{where})'}", after.submitted, now
+        )
     if before.live and after.phase == Phase.DONE and after.farewell and not (after.used or after.warm):
         count, _ = record.unused.get(after.group, (0, 0))
         record = replace(record, unused=record.unused | {after.group: (count + 1, now)})

@@ -40,7 +40,11 @@ class Launcher:
     seal_key: SealKey
     report_secret: str
 
-    def batch(self, tag: str, count: int, entry: Entry, offer: Offer, request: Request, *, warm: bool) -> Batch:
+    def batch(
+        self, tag: str, count: int, entry: Entry, offer: Offer, request: Request, *, warm: bool
+    ) -> Batch:
+        if request.token_problem:
+            raise KunturError(request.token_problem)
         manifest = json.dumps(self._manifest(entry, offer, request), sort_keys=True)
         arguments = {
             "factory": self.url,
@@ -50,9 +54,14 @@ class Launcher:
             "work-dir": entry.work_dir,
         }
         words = [f"--{name}={value}" for name, value in arguments.items() if value] + ["--warm"] * warm
-        secrets = {"token": self.seal_key.open(request.sealed_token), "report_key": report_key(self.report_secret, tag)}
+        secrets = {
+            "token": self.seal_key.open(request.sealed_token),
+            "report_key": report_key(self.report_secret, tag),
+        }
         script = _SCRIPT.format(
-            pythons=shlex.join([entry.python] if entry.python else ["/usr/bin/python3", "python3", sys.executable]),
+            pythons=shlex.join(
+                [entry.python] if entry.python else ["/usr/bin/python3", "python3", sys.executable]
+            ),
             tag=tag,
             index=INDEX_VARIABLE,
             arguments=shlex.join(words),
@@ -67,11 +76,19 @@ class Launcher:
             start = checked(request.start)
         except ValueError as error:
             raise KunturError(f"the request's START is not valid: {error}") from None
-        attrs = {**offer.attrs, "KunturVO": request.vo, "GLIDECLIENT_Group": request.group}
+        attrs = {
+            **offer.attrs,
+            "KunturVO": request.vo,
+            "KunturRevision": offer.revision,
+            "GLIDECLIENT_Group": request.group,
+        }
         return Manifest(
             pilot=self.shelf.put(pilot_zipapp()),
             condor=self.shelf.put_file(self.condor_bundle),
-            scripts=[(script.name, self.shelf.put(_with_unix_lines(script.read_bytes()))) for script in entry.scripts],
+            scripts=[
+                (script.name, self.shelf.put(_with_unix_lines(script.read_bytes())))
+                for script in entry.scripts
+            ],
             script_timeout=entry.script_timeout,
             collector=request.collector,
             cpus=offer.size.cpus,

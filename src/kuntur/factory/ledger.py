@@ -3,6 +3,7 @@
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import fields, replace
 from pathlib import Path
 
@@ -104,3 +105,13 @@ class Ledger:
 
 def _pilot(row: sqlite3.Row) -> Pilot:
     return _PILOT.validate_python(dict(row))
+
+
+def count_pilots(path: Path) -> tuple[int, int]:
+    """Queued and running, without loading them."""
+    if not path.exists():
+        return 0, 0
+    query = "SELECT count(*), total(phase = ?) FROM pilots WHERE ended IS NULL"
+    with closing(open_store(path, _MIGRATIONS)) as db:
+        live, running = db.execute(query, [Phase.RUNNING]).fetchone()
+    return live - int(running), int(running)

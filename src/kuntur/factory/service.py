@@ -14,9 +14,10 @@ from kuntur.core.messages import Offer, Pilots, Request
 from kuntur.core.service import Alarm
 from kuntur.core.units import plural
 from kuntur.factory.config import FactoryConfig
-from kuntur.factory.fleet import Fleet, Premises
+from kuntur.factory.fleet import Fleet
 from kuntur.factory.launch import Launcher
 from kuntur.factory.obey import Order, obey
+from kuntur.factory.premises import FactoryPremises
 from kuntur.factory.records import Phase, Pilot
 from kuntur.factory.site import site_key
 
@@ -26,11 +27,15 @@ _PACE = 0.25
 _OFFER_LIFETIME = 60
 _REVIEW_INTERVAL = 5
 _LARGEST_BATCH = 500  # Slurm's arrays hold 1,001 by default
-_SLOT_DEADLINE = 30  # from joining, or after the scripts' time limits, until a pilot's slot must have been seen
+_SLOT_DEADLINE = (
+    30  # from joining, or after the scripts' time limits, until a pilot's slot must have been seen
+)
 
 
 class Factory:
-    def __init__(self, config: FactoryConfig, premises: Premises, condor_bundle: Path, alarm: Alarm) -> None:
+    def __init__(
+        self, config: FactoryConfig, premises: FactoryPremises, condor_bundle: Path, alarm: Alarm
+    ) -> None:
         self._config = config
         self._lock = premises.lock()
         self._lock.acquire()
@@ -39,11 +44,14 @@ class Factory:
         self._ledger = self._fleet.ledger
         self._ledger.forgive()
         seal_key = SealKey(premises.folder / "seal.key")
-        self._launcher = Launcher(premises.url, self._fleet.shelf, condor_bundle, seal_key, self._fleet.report_secret)
+        self._launcher = Launcher(
+            premises.url, self._fleet.shelf, condor_bundle, seal_key, self._fleet.report_secret
+        )
         self._fleet.shelf.put_file(condor_bundle)
         self._site_keys = {name: site_key(entry) for name, entry in config.entries.items()}
         self._bare_offers = {
-            name: replace(entry.offer(name, 0), public_key=seal_key.public) for name, entry in config.entries.items()
+            name: replace(entry.offer(name, 0), public_key=seal_key.public)
+            for name, entry in config.entries.items()
         }
         self._offers: dict[str, Offer] = {}
         self._offer_board = Board(Offer)
@@ -66,7 +74,11 @@ class Factory:
     def _review(self, now: float) -> None:
         """What changes by the clock alone."""
         self._ledger.changed.update(self._config.entries)
-        overdue = [pilot for pilot in self._ledger.live() if pilot.phase == Phase.QUEUED and self._overdue(pilot, now)]
+        overdue = [
+            pilot
+            for pilot in self._ledger.live()
+            if pilot.phase == Phase.QUEUED and self._overdue(pilot, now)
+        ]
         self._fleet.cancel(overdue, only_queued=True)
         if now >= self._prune_at:
             self._prune_at = now + 3600
@@ -109,7 +121,8 @@ class Factory:
             starting=tuple(
                 pilot.id
                 for pilot in running
-                if not pilot.farewell and now < (pilot.joined or (pilot.started or now) + preparation) + _SLOT_DEADLINE
+                if not pilot.farewell
+                and now < (pilot.joined or (pilot.started or now) + preparation) + _SLOT_DEADLINE
             ),
             oldest_queued=oldest.submitted if oldest else None,
             queue_note=self._fleet.site(oldest.site).trouble or oldest.reason if oldest else "",
@@ -119,7 +132,9 @@ class Factory:
 
     def _carry_out(self, order: Order, now: float) -> None:
         request = order.request
-        own = [pilot for pilot in self._ledger.by_entry[request.entry].values() if pilot.group == request.group]
+        own = [
+            pilot for pilot in self._ledger.by_entry[request.entry].values() if pilot.group == request.group
+        ]
         if order.cancel:
             # The newest go: the oldest are nearest the front of the queue.
             queued = sorted((p for p in own if p.phase != Phase.RUNNING), key=lambda p: (p.submitted, p.id))
@@ -132,11 +147,16 @@ class Factory:
         count = min(order.submit, lacking_warm or order.submit, _LARGEST_BATCH)
         entry, offer = self._config.entries[request.entry], self._offers[request.entry]
         try:
-            batch = self._launcher.batch(secrets.token_hex(5), count, entry, offer, request, warm=lacking_warm > 0)
+            batch = self._launcher.batch(
+                secrets.token_hex(5), count, entry, offer, request, warm=lacking_warm > 0
+            )
         except (KunturError, OSError) as error:
             log.warning("%s: %s", request.entry, error)
             self._ledger.submission_failed(request.entry, [], str(error), now)
             return
         log.info("%s: submitting %s for %s", request.entry, plural(count, "pilot"), request.group)
-        pilots = [Pilot(each, request.entry, request.vo, request.group, key, now, lacking_warm > 0) for each in batch.ids]
+        pilots = [
+            Pilot(each, request.entry, request.vo, request.group, key, now, lacking_warm > 0)
+            for each in batch.ids
+        ]
         site.submit(batch, pilots)

@@ -117,13 +117,24 @@ class Site:
                 else:
                     self._over.add(job.id)
         changes = [
-            (pilot, after_poll(replace(pilot, cancelled=True) if key in cancelled else pilot, by_id.get(key), now))
+            (
+                pilot,
+                after_poll(
+                    replace(pilot, cancelled=True) if key in cancelled else pilot, by_id.get(key), now
+                ),
+            )
             for key, pilot in pilots.items()
         ]
         changed = self._ledger.change(changes, now)
         for before, after in changes:
             if before.phase != after.phase:
-                log.info("%s: pilot %s is %s%s", after.entry, after.id, after.phase, after.reason and f": {after.reason}")
+                log.info(
+                    "%s: pilot %s is %s%s",
+                    after.entry,
+                    after.id,
+                    after.phase,
+                    after.reason and f": {after.reason}",
+                )
         self._over &= by_id.keys()
         self._to_forget = [after.handle for _, after in changes if not after.live and after.handle]
         least, most = self._backend.poll_interval

@@ -46,7 +46,15 @@ def application(secret: str) -> Starlette:
                         return PlainTextResponse(f"a report is at most {LARGEST_REPORT} bytes", 413)
             content = json.loads(body)
             expected = signature(report_key(secret, content["pilot"]), body)
-        except (ValueError, TypeError, KeyError, AttributeError, RecursionError, TimeoutError, ClientDisconnect):
+        except (
+            ValueError,
+            TypeError,
+            KeyError,
+            AttributeError,
+            RecursionError,
+            TimeoutError,
+            ClientDisconnect,
+        ):
             return PlainTextResponse("not a pilot's report", 400)
         if not hmac.compare_digest(expected.encode(), request.headers.get(SIGNATURE_HEADER, "").encode()):
             return PlainTextResponse("wrong signature", 403)

@@ -1,11 +1,24 @@
 """The [frontend] section."""
 
-from pydantic import Field
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field, model_validator
 
 from kuntur.core.section import ConfigPath, Count, Line, Name, Section
 from kuntur.core.units import Seconds
 
-Expression = str
+
+def _expression(source: object) -> str:
+    if isinstance(source, bool) or source in ("true", "false"):
+        return str(source).lower()
+    if not isinstance(source, str):
+        raise ValueError("must be a ClassAd expression, in quotes")
+    from kuntur.condor.expr import checked  # HTCondor's bindings are slow to import, and most files need none
+
+    return checked(source)
+
+
+Expression = Annotated[str, BeforeValidator(_expression)]
 
 DEFAULT_GROUP = "main"
 
@@ -57,6 +70,12 @@ class FrontendConfig(Section):
     """How long a schedd or the collector may take to answer."""
     groups: dict[Name, GroupConfig] = Field(default_factory=dict)
     pool: PoolConfig | None = None
+
+    @model_validator(mode="after")
+    def _warm_pilots_belong_to_a_group(self) -> Self:
+        if self.groups and self.min_pilots:
+            raise ValueError("with groups, set min_pilots on a group")
+        return self
 
     @property
     def all_groups(self) -> dict[str, GroupConfig]:

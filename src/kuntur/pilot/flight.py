@@ -24,7 +24,12 @@ _LAST_REPORT_PATIENCE = 8
 
 class Flight:
     def __init__(
-        self, arguments: argparse.Namespace, manifest: Manifest, secrets: dict[str, str], folder: str, started: float
+        self,
+        arguments: argparse.Namespace,
+        manifest: Manifest,
+        secrets: dict[str, str],
+        folder: str,
+        started: float,
     ) -> None:
         self._arguments = arguments
         self._manifest = manifest

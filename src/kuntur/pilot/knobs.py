@@ -21,7 +21,11 @@ def render(knobs: Mapping[str, object]) -> str:
 
 def without_condor(environment: Mapping[str, str]) -> dict[str, str]:
     """Less the variables through which another HTCondor would reach in."""
-    return {key: value for key, value in environment.items() if not key.upper().startswith(("_CONDOR_", "CONDOR_"))}
+    return {
+        key: value
+        for key, value in environment.items()
+        if not key.upper().startswith(("_CONDOR_", "CONDOR_"))
+    }
 
 
 # What every daemon and tool of Kuntur's shares: nothing of the host's own set-up, and no open door.

@@ -37,7 +37,8 @@ def run_script(
     # Files, not pipes: a child that it leaves behind would hold a pipe open.
     with contextlib.ExitStack() as stack:
         given, out, err = (
-            stack.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace")) for _ in range(3)
+            stack.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace"))
+            for _ in range(3)
         )
         given.write(stdin)
         given.seek(0)

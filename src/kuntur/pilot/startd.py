@@ -37,7 +37,9 @@ class Startd:
         (self._folder / "tokens/pilot").touch(0o600)
         (self._folder / "tokens/pilot").write_text(token + "\n")
         knobs = {**ISOLATED, **self._daemon_knobs(), **self._slot_knobs(retire_at, die_at)}
-        (self._folder / "condor_config").write_text(render(knobs) + render(self._manifest["settings"]), "utf-8")
+        (self._folder / "condor_config").write_text(
+            render(knobs) + render(self._manifest["settings"]), "utf-8"
+        )
 
     def _daemon_knobs(self) -> dict[str, object]:
         address = _address_towards(self._manifest["collector"])
@@ -59,6 +61,8 @@ class Startd:
             "ENABLE_IPV4": address.version == 4,
             "ENABLE_IPV6": address.version == 6,
             "SEC_TOKEN_DIRECTORY": "$(LOCAL_DIR)/tokens",
+            # It would take a collector on its own host for family, and be refused.
+            "SEC_USE_FAMILY_SESSION": "false",
             "ALLOW_READ": peers,
             "ALLOW_WRITE": peers,
             "ALLOW_DAEMON": peers,
@@ -66,6 +70,7 @@ class Startd:
             "UID_DOMAIN": f"{self._pilot}.pilot.invalid",
             "FILESYSTEM_DOMAIN": "$(UID_DOMAIN)",
             "FILETRANSFER_PLUGINS": "$(LIBEXEC)/curl_plugin,$(LIBEXEC)/data_plugin",
+            "STARTER_JOB_ENVIRONMENT": "PATH=/usr/local/bin:/usr/bin:/bin",
             "RUNBENCHMARKS": "false",
             "BENCHMARKS_JOBLIST": "",
             "JAVA": "",
@@ -118,7 +123,9 @@ class Startd:
         }
 
     def tool(self, program: str, *arguments: str) -> Result:
-        return run_script([str(self._folder / "condor" / program), *arguments], timeout=60, env=self._environment)
+        return run_script(
+            [str(self._folder / "condor" / program), *arguments], timeout=60, env=self._environment
+        )
 
     def await_pool(self, patience: float) -> None:
         """Fails with the cause, which a startd that cannot join only writes in its log."""

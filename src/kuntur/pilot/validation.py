@@ -40,4 +40,6 @@ def check_condor(startd: Startd, manifest: Manifest) -> None:
     listed = probe.stdout.partition("DetectedGPUs=")[2].partition("\n")[0]
     found = listed.count(",") + 1 if listed.startswith('"') else 0
     if found < manifest["gpus"]:
-        raise PilotError(INVALID_NODE, f"it has {found} of the {manifest['gpus']} GPUs that the entry promises")
+        raise PilotError(
+            INVALID_NODE, f"it has {found} of the {manifest['gpus']} GPUs that the entry promises"
+        )

@@ -1,0 +1,31 @@
+BIN := .venv/bin
+KUNTUR := ../../$(BIN)/kuntur
+
+.PHONY: install demo test bench
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	scripts/install.sh .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt
+	scripts/install.sh '.[dev]'
+	@touch $@ .venv/installed
+
+demo: install
+	@rm -rf examples/pool/results
+	cd examples/pool && $(KUNTUR) -c kuntur.toml run --down collatz.sub
+	@echo; echo "The jobs' output, from examples/pool/results:"; cat examples/pool/results/*
+
+test: .venv/installed-dev
+	scripts/debian-packages.sh slurmctld slurmd slurm-client munge iproute2 nftables
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+# GLIDEINWMS is the path of a glideinWMS checkout. Without it, the comparisons with it are left out.
+bench: .venv/installed-dev
+	$(BIN)/python -m bench $(if $(GLIDEINWMS),--glideinwms "$(GLIDEINWMS)")

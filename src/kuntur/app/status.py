@@ -1,0 +1,135 @@
+"""The state of an instance, from its processes, its ledger and its pool."""
+
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+
+from kuntur.app.instance import Instance
+from kuntur.app.layout import Layout
+from kuntur.app.processes import find_processes
+from kuntur.core.errors import KunturError
+from kuntur.factory.ledger import Ledger
+from kuntur.factory.records import Phase, Pilot
+from kuntur.frontend.schedds import Schedd, find_schedds
+
+_PATIENCE = 5
+_RECENT = 10
+
+
+@dataclass
+class Process:
+    name: str
+    pid: int
+
+
+@dataclass
+class EntryStatus:
+    name: str
+    kind: str
+    queued: int
+    running: int
+    note: str
+
+
+@dataclass
+class EndedPilot:
+    id: str
+    entry: str
+    outcome: str
+    reason: str
+    host: str
+    jobs: int
+    core_seconds: float
+    ended: float | None
+
+
+@dataclass
+class Status:
+    folder: str
+    running: bool = False
+    services: list[Process] = field(default_factory=list)
+    daemons: list[Process] = field(default_factory=list)
+    entries: list[EntryStatus] = field(default_factory=list)
+    jobs: dict[str, int] | None = None  # None if the queue could not be read
+    last_pilots: list[EndedPilot] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+
+def status_of(layout: Layout) -> Status:
+    status = Status(str(layout.root))
+    if (instance := Instance.load(layout)) is None:
+        return status
+    found = {name: Process(name, same[0].pid) for name, same in find_processes(layout).items()}
+    roles = instance.config.roles
+    status.running = "master" in found
+    status.services = [found[role] for role in roles if role in found]
+    status.daemons = [process for name, process in found.items() if name not in roles]
+    if instance.factory_premises.ledger.exists():
+        ledger = Ledger(instance.factory_premises.ledger)
+        status.entries = entry_statuses(instance, ledger)
+        status.last_pilots = [_ended(pilot) for pilot in ledger.last_ended(_RECENT)]
+    if status.running:
+        status.problems = [
+            f"the {role} is not running; see `kuntur logs {role}`" for role in roles if role not in found
+        ]
+        _count_jobs(instance, status)
+    return status
+
+
+def entry_statuses(instance: Instance, ledger: Ledger) -> list[EntryStatus]:
+    """An entry that has left the configuration is listed until its last pilot is gone."""
+    entries = instance.config.factory.entries if instance.config.factory else {}
+    statuses = []
+    for name in dict.fromkeys([*entries, *ledger.by_entry]):
+        pilots = ledger.by_entry[name].values()
+        running = sum(pilot.phase == Phase.RUNNING for pilot in pilots)
+        downtime = entries[name].downtime(time.time()) if name in entries else "no longer configured"
+        note = (
+            downtime
+            or ledger.track_records[name].last_failure
+            or next((p.reason for p in pilots if p.reason), "")
+        )
+        kind = entries[name].kind if name in entries else ""
+        statuses.append(EntryStatus(name, kind, len(pilots) - running, running, note))
+    return statuses
+
+
+def _ended(pilot: Pilot) -> EndedPilot:
+    return EndedPilot(
+        pilot.id,
+        pilot.entry,
+        pilot.phase,
+        pilot.reason,
+        pilot.host,
+        pilot.jobs,
+        pilot.core_seconds,
+        pilot.ended,
+    )
+
+
+def _count_jobs(instance: Instance, status: Status) -> None:
+    if instance.config.frontend is None:
+        return
+    premises = replace(instance.frontend_premises, tools=replace(instance.pool_tools, timeout=_PATIENCE))
+
+    def count(schedd: Schedd) -> Counter[str]:
+        try:
+            return schedd.totals()
+        except KunturError as error:
+            status.problems.append(f"{schedd}: {error}")
+            return Counter()
+
+    try:
+        with ThreadPoolExecutor(16) as threads:
+            counts = [
+                count
+                for count in threads.map(count, find_schedds(instance.config.frontend, premises))
+                if count
+            ]
+    except KunturError as error:
+        status.problems.append(str(error))
+    else:
+        status.jobs = (
+            {state: sum(count[state] for count in counts) for state in counts[0]} if counts else None
+        )

@@ -1,0 +1,107 @@
+"""Watching a submission: what its owner should be told, and when to stop waiting."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from kuntur.app import lifecycle
+from kuntur.app.submission import Submission
+from kuntur.condor.events import Stage
+from kuntur.core.errors import KunturError
+from kuntur.core.units import plural
+
+if TYPE_CHECKING:
+    from kuntur.app.inquiry import Inquiry
+
+_FIRST_CHECK = 1.5
+_LONGEST_PAUSE = 15
+_PATIENCE = 6  # seconds in which nothing starts, before the wait is explained
+# Held with no policy about to act on it, or in the parallel universe.
+_STALLED = "JobStatus == 5 && PeriodicRelease =!= true && PeriodicRemove =!= true || JobUniverse == 11"
+_MOST_NOTES = 10  # of one stage; the rest are only counted
+
+
+class Watch:
+    def __init__(self, submission: Submission, tell: Callable[[str], None]) -> None:
+        self._submission = submission
+        self._log = submission.log
+        self._tell = tell
+        self._told: set[str] = set()
+        self._notes: Counter[Stage] = Counter()
+        self._started = self._moved_at = time.monotonic()
+        self._check_at = self._started + _FIRST_CHECK
+        self.stuck = False
+
+    @cached_property
+    def _inquiry(self) -> "Inquiry":
+        from kuntur.app.inquiry import Inquiry  # not before the first pilot is on its way
+
+        return Inquiry(self._submission.instance)
+
+    def step(self) -> bool:
+        """Whether there is more to wait for."""
+        now = time.monotonic()
+        for change in self._log.read():
+            self._moved_at = now
+            if change.stage == Stage.HELD:
+                self._check_at = min(self._check_at, now + _FIRST_CHECK)
+            if change.note:
+                self._notes[change.stage] += 1
+                if self._notes[change.stage] <= _MOST_NOTES:
+                    self._tell(f"Job {change.job} {change.note}")
+        if self._submission.finished:
+            return False
+        if now >= self._check_at:
+            try:
+                self.stuck = self._is_stuck(explain=now - self._moved_at > _PATIENCE)
+            except KunturError as error:
+                self._require_instance()
+                self._tell_once("trouble", f"Cannot see the queue just now: {error}")
+            self._check_at = time.monotonic() + min(_FIRST_CHECK + (now - self._started) / 10, _LONGEST_PAUSE)
+        return not self.stuck
+
+    def _is_stuck(self, *, explain: bool) -> bool:
+        submission, schedd = self._submission, self._submission.schedd
+        # Pilots that fail are a reason to give up only while nothing has worked.
+        blocked = self._inquiry.obstacles(
+            schedd, submission.constraint, failing_counts=not self._log.any_started
+        )
+        for shape, reason in blocked[:_MOST_NOTES]:
+            others = f" and {plural(shape.jobs - 1, 'other')}" if shape.jobs > 1 else ""
+            self._tell_once(reason, f"Job {shape.example}{others} cannot run: {reason}")
+        hopeless = sum(shape.jobs for shape, _ in blocked)
+        unfinished = f"{submission.constraint} && JobStatus != 3 && JobStatus != 4"
+        left = schedd.totals(unfinished).total()
+        stalled = schedd.totals(f"{unfinished} && ({_STALLED})").total()
+        if 0 < left <= stalled + hopeless:
+            if stalled > self._log.counts[Stage.HELD]:
+                self._explain(self._log.jobs(Stage.IDLE))
+            return True
+        if explain and not blocked:
+            self._explain(self._log.jobs(Stage.IDLE))
+        return False
+
+    def _explain(self, idle: list[str]) -> None:
+        if idle:
+            answer = self._inquiry.why(idle[0], self._submission.schedd.name)
+            if answer.state == "idle":
+                # A reason that differs only in its numbers is no news.
+                self._tell_once(
+                    re.sub(r"[\d.,]+", "", answer.reason), f"Job {answer.job} waits: {answer.reason}"
+                )
+
+    def _tell_once(self, key: str, text: str) -> None:
+        if key not in self._told:
+            self._told.add(key)
+            self._tell(text)
+
+    def _require_instance(self) -> None:
+        layout = self._submission.instance.layout
+        with lifecycle.exclusively(layout):  # waits out a restart
+            if lifecycle.master_of(layout) is None:
+                raise KunturError(
+                    "the instance has stopped. The jobs are still in its queue; `kuntur up` resumes them"
+                )

@@ -1,0 +1,48 @@
+"""exec and env."""
+
+import os
+import shlex
+import signal
+
+import click
+
+from kuntur.cli.context import Context
+from kuntur.cli.output import json_option, show_json
+from kuntur.condor.tools import Tools
+from kuntur.core.errors import BadInputError
+
+_factory_option = click.option(
+    "--factory", is_flag=True, help="With an existing pool: aim at the instance's own collector instead."
+)
+
+
+def _tools(context: Context, factory: bool) -> Tools:
+    instance = context.require_running()
+    return instance.tools if factory else instance.pool_tools
+
+
+@click.command("exec", context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
+@_factory_option
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+@click.pass_obj
+def execute(context: Context, factory: bool, command: tuple[str, ...]) -> None:
+    """Run COMMAND with HTCondor's tools aimed at the pool, as in: kuntur exec -- condor_q"""
+    environment = _tools(context, factory).environment()
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that
+    try:
+        os.execvpe(command[0], command, environment)
+    except OSError as error:
+        raise BadInputError(f"cannot run {command[0]}: {error.strerror}") from None
+
+
+@click.command()
+@_factory_option
+@json_option
+@click.pass_obj
+def env(context: Context, factory: bool, as_json: bool) -> None:
+    """Print the variables that aim HTCondor's tools at the pool, for: eval "$(kuntur env)" """
+    variables = _tools(context, factory).variables()
+    if as_json:
+        show_json(variables)
+    else:
+        click.echo("\n".join(f"export {name}={shlex.quote(value)}" for name, value in variables.items()))

@@ -1,0 +1,80 @@
+"""up, restart and down."""
+
+import shlex
+import signal
+
+import click
+
+from kuntur.app import lifecycle
+from kuntur.app.instance import Instance
+from kuntur.app.layout import Layout, instances_folder
+from kuntur.app.processes import await_end
+from kuntur.cli.context import Context
+from kuntur.cli.output import progress_bar, say
+from kuntur.core.errors import KunturError
+
+
+def ensure_up(context: Context, *, afresh: bool = False) -> tuple[Instance, bool]:
+    """The instance, running the present configuration, and whether it was down."""
+    config, layout = context.config, context.layout
+    with lifecycle.exclusively(layout):
+        master = lifecycle.master_of(layout)
+        if master and not afresh:
+            if instance := lifecycle.runs_with(layout, config):
+                return instance, False
+            say("The configuration has changed: restarting. Pilots and jobs carry on.")
+        with progress_bar() as progress:
+            return lifecycle.start(layout, config, context.config_file, progress, say), master is None
+
+
+@click.command()
+@click.option(
+    "--foreground", is_flag=True, help="Stay until a signal, which stops the instance but not its pilots."
+)
+@click.pass_obj
+def up(context: Context, foreground: bool) -> None:
+    """Start the instance, and return when it is ready. If it runs with another configuration, restart it."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    ensure_up(context)
+    try:
+        say(f"Kuntur is up, in {context.layout.root}")
+        if foreground:
+            _stay(context.layout)
+    except KeyboardInterrupt:
+        with lifecycle.exclusively(context.layout):
+            lifecycle.stop(context.layout)
+
+
+def _stay(layout: Layout) -> None:
+    while True:
+        with lifecycle.exclusively(layout):  # a restart is not the end
+            master = lifecycle.master_of(layout)
+            if master is None:
+                died = layout.ready_file("master").exists()
+                lifecycle.stop(layout)
+                if died:
+                    raise KunturError(f"condor_master has ended; see {layout.logs / 'MasterLog'}")
+                return
+        await_end({master}, float("inf"))
+
+
+@click.command()
+@click.pass_obj
+def restart(context: Context) -> None:
+    """Restart the instance with the present configuration. Pilots and jobs carry on."""
+    ensure_up(context, afresh=True)
+    say(f"Kuntur is up, in {context.layout.root}")
+
+
+@click.command()
+@click.pass_obj
+def down(context: Context) -> None:
+    """Cancel every pilot and stop the instance. Unfinished jobs stay in the queue for its next start."""
+    was_up = lifecycle.master_of(context.layout)
+    if context.layout.record.exists():
+        with lifecycle.exclusively(context.layout):
+            lifecycle.take_down(context.layout)
+    say("Kuntur is down." if was_up else f"Kuntur is not running in {context.layout.root}")
+    for other in () if was_up else instances_folder().glob("*"):
+        if lifecycle.master_of(Layout(other)):
+            say(f"Another instance is: kuntur --dir {shlex.quote(str(other))} down")

@@ -1,0 +1,68 @@
+"""logs."""
+
+import os
+from pathlib import Path
+
+import click
+
+from kuntur.app.instance import Instance
+from kuntur.cli.context import Context
+from kuntur.cli.output import json_option, show, show_json
+from kuntur.core.errors import BadInputError, KunturError
+from kuntur.core.spelling import unknown
+from kuntur.factory.ledger import Ledger
+
+_DAEMON_LOGS = {
+    "master": "MasterLog",
+    "collector": "CollectorLog",
+    "negotiator": "NegotiatorLog",
+    "schedd": "SchedLog",
+    "shadow": "ShadowLog",
+}
+
+
+@click.command()
+@click.argument("names", nargs=-1)
+@click.option(
+    "-n", "--lines", default=40, type=click.IntRange(0), show_default=True, help="From the end of each."
+)
+@click.option("-f", "--follow", is_flag=True, help="Keep showing new lines.")
+@json_option
+@click.pass_obj
+def logs(context: Context, names: tuple[str, ...], lines: int, follow: bool, as_json: bool) -> None:
+    """Show logs. NAMES are frontend and factory (the default), master, collector, negotiator, schedd, shadow,
+    or the id of a pilot."""
+    layout = context.layout
+    if (instance := Instance.load(layout)) is None:
+        raise KunturError(f"there are no logs: no instance has run in {layout.root}")
+    files = {role: layout.log_of(role) for role in instance.config.roles}
+    files |= {name: layout.logs / file for name, file in _DAEMON_LOGS.items()}
+    chosen = [name.lower() for name in names] or instance.config.roles
+    texts = {
+        name: _read(files[name]) if name in files else _pilot_log(instance, name, files) for name in chosen
+    }
+    if follow:
+        if as_json or not texts.keys() <= files.keys():
+            raise BadInputError("--follow works for services and daemons, and without --json")
+        os.execvp("tail", ["tail", "-F", f"-n{lines}", *(str(files[name]) for name in chosen)])
+    ends = {name: text.splitlines()[-lines:] if lines else [] for name, text in texts.items()}
+    if as_json:
+        show_json(ends)
+    else:
+        show(
+            "\n\n".join("\n".join([f"==> {name} <=="] * (len(ends) > 1) + end) for name, end in ends.items())
+        )
+
+
+def _read(file: Path) -> str:
+    return file.read_text(errors="replace") if file.exists() else ""
+
+
+def _pilot_log(instance: Instance, name: str, others: dict[str, Path]) -> str:
+    ledger = instance.factory_premises.ledger
+    pilot = Ledger(ledger).find(name) if ledger.exists() else None
+    if pilot is None:
+        raise BadInputError(unknown("log or pilot", name, others))
+    return (
+        pilot.log or f"The pilot has sent no log. It is {pilot.phase}{pilot.reason and f': {pilot.reason}'}."
+    )

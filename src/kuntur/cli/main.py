@@ -1,0 +1,86 @@
+"""The kuntur command."""
+
+import importlib
+import signal
+import sys
+from pathlib import Path
+
+import click
+
+from kuntur.core.errors import KunturError
+
+# name: (module, summary). The summary is here so that --help imports no command.
+_COMMANDS = {
+    "run": ("run", "Run a submit file on pilots, and wait for it."),
+    "why": ("explain", "Say why a job waits."),
+    "plan": ("explain", "Show which pilots would be asked for."),
+    "status": ("status", "Show the services, the jobs and the pilots."),
+    "logs": ("logs", "Show the logs of services, daemons or a pilot."),
+    "up": ("lifecycle", "Start the instance."),
+    "restart": ("lifecycle", "Restart it; pilots and jobs carry on."),
+    "down": ("lifecycle", "Cancel its pilots, and stop it."),
+    "exec": ("environment", "Run one of HTCondor's tools against it."),
+    "env": ("environment", "Print the variables that aim those tools at it."),
+    "init": ("configure", "Write a kuntur.toml."),
+    "check": ("configure", "Validate a kuntur.toml."),
+    "simulate": ("simulate", "Replay a workload through the planner."),
+}
+_INTERRUPTED = 128 + signal.SIGINT
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in _COMMANDS:
+            from kuntur.core.spelling import unknown
+
+            ctx.fail(unknown("command", cmd_name, _COMMANDS))
+        module = importlib.import_module(f"kuntur.cli.{_COMMANDS[cmd_name][0]}")
+        return next(c for c in vars(module).values() if isinstance(c, click.Command) and c.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> None:
+        try:
+            super().invoke(ctx)
+        except KunturError as error:
+            click.echo(f"kuntur: {error}", err=True)
+            sys.exit(error.exit_status)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            click.echo(
+                f"kuntur: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}",
+                err=True,
+            )
+            sys.exit(1)
+        except KeyboardInterrupt:
+            sys.exit(_INTERRUPTED)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option(
+    "-c",
+    "--config",
+    envvar="KUNTUR_CONFIG",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The configuration. Default: KUNTUR_CONFIG, ./kuntur.toml, or a pool on this machine.",
+)
+@click.option(
+    "--dir",
+    "folder",
+    envvar="KUNTUR_DIR",
+    type=click.Path(file_okay=False, readable=False, path_type=Path),
+    help="The instance's state. Default: KUNTUR_DIR, or one folder for each configuration in ~/.local/state/kuntur.",
+)
+@click.version_option(package_name="kuntur")
+@click.pass_context
+def main(ctx: click.Context, config: Path | None, folder: Path | None) -> None:
+    """Kuntur turns HTCondor into a grid: submit ordinary jobs, and it sends pilots to the clusters that can run them."""
+    from kuntur.cli.context import Context
+
+    ctx.obj = Context(config, folder)
