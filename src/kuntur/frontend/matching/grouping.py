@@ -1,39 +1,44 @@
 """From an ad for each job to a shape for each set of jobs that matching cannot tell apart."""
 
 import time
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 from kuntur.condor.adfiles import read_ads
-from kuntur.condor.ads import Ad, Expr
+from kuntur.condor.ads import Ad
 from kuntur.core.messages import Offer
 from kuntur.frontend.config import FrontendConfig
 from kuntur.frontend.matching.attributes import RUNNABLE, job_attributes
-from kuntur.frontend.matching.reach import attribute_references
-from kuntur.frontend.matching.rules import true_of
+from kuntur.frontend.matching.rules import rule_texts, true_of
+from kuntur.frontend.matching.screen import flaws
+from kuntur.frontend.matching.significance import of_every_job
 from kuntur.frontend.matching.table import Table
+from kuntur.frontend.matching.tally import Tally
 from kuntur.frontend.model import Shape
+
+_BATCH = 1024  # few enough ads to stay in the processor's cache
 
 
 def read_jobs(path: Path | str, config: FrontendConfig, offers: Sequence[Offer] = ()) -> list[Shape]:
+    """The shapes of the runnable jobs in a file of condor_q's output."""
     return group_jobs(read_ads(path), config, offers)
 
 
 def group_jobs(jobs: Iterable[Ad], config: FrontendConfig, offers: Sequence[Offer] = ()) -> list[Shape]:
-    roots = [name.lower() for name in job_attributes(config, offers)]
-    found: dict[Hashable, Shape] = {}
-    for job in jobs:
-        spelled = {name.lower(): name for name in job}
-        names = list(roots)
-        for name in names:
-            if isinstance(value := job.get(spelled.get(name, "")), Expr):
-                names += {r.name.lower() for r in attribute_references(value.text)} - set(names)
-        ad = {spelled[name]: job[spelled[name]] for name in sorted(names) if name in spelled}
-        key = repr(ad)
-        count = job.get("JobCount", 1)
-        assert isinstance(count, int)
-        known = found.get(key) or Shape(ad, 0, f"{job.get('ClusterId')}.{job.get('ProcId')}")
-        found[key] = known._replace(jobs=known.jobs + count)
-    shapes = list(found.values())
-    runnable = true_of(RUNNABLE, Table.of([shape.ad for shape in shapes]), time.time())
-    return [shape for shape, keep in zip(shapes, runnable, strict=True) if keep]
+    """The runnable jobs' shapes, in order of first appearance. An ad with JobCount stands for that many."""
+    tally = Tally(of_every_job(job_attributes(config, offers), rule_texts(config)))
+    remaining = iter(jobs)
+    while batch := list(islice(remaining, _BATCH)):
+        tally.add(batch)
+    return _runnable(tally.shapes())
+
+
+def _runnable(shapes: list[Shape]) -> list[Shape]:
+    table = Table.of([shape.ad for shape in shapes])
+    keep = np.ones(len(shapes), np.bool_)  # where the question cannot be asked, matching reports it
+    sound = np.delete(np.arange(len(shapes)), list(flaws([RUNNABLE], table, Table.of([{}]))))
+    keep[sound] = true_of(RUNNABLE, table.take(sound), time.time())
+    return [shape for shape, kept in zip(shapes, keep.tolist(), strict=True) if kept and shape.jobs]
