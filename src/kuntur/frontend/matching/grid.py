@@ -114,8 +114,9 @@ def _term(text: str, read: Reach, jobs: Table, slots: Table, now: float) -> Outc
 
 
 def _belongs_to_job(name: str, read: Reach, jobs: Table) -> bool:
-    """The job's own attributes, and the custom resources that it requests, are no reason for a scout."""
-    return any(held in read.names[JOB] and jobs[held].everywhere for held in (name, f"request{name}"))
+    """No reason for a scout: a custom resource that the job requests, or its own limit in require_gpus."""
+    own = [f"request{name}", name] if read.functions & CONTEXT_FUNCTIONS else [f"request{name}"]
+    return any(held in read.names[JOB] and jobs[held].everywhere for held in own)
 
 
 def _by_evaluator(text: str, read: Reach, jobs: Table, slots: Table, now: float, plain: bool) -> Outcomes:

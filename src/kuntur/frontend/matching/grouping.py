@@ -38,7 +38,7 @@ def group_jobs(jobs: Iterable[Ad], config: FrontendConfig, offers: Sequence[Offe
 
 def _runnable(shapes: list[Shape]) -> list[Shape]:
     table = Table.of([shape.ad for shape in shapes])
-    keep = np.ones(len(shapes), np.bool_)  # where the question cannot be asked, matching reports it
+    keep = np.ones(len(shapes), np.bool_)  # where the question cannot be asked, a job counts
     sound = np.delete(np.arange(len(shapes)), list(flaws([RUNNABLE], table, Table.of([{}]))))
     keep[sound] = true_of(RUNNABLE, table.take(sound), time.time())
     return [shape for shape, kept in zip(shapes, keep.tolist(), strict=True) if kept and shape.jobs]

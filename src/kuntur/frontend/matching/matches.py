@@ -48,6 +48,9 @@ class Matches:
         self.group = groups_of(jobs, config, snapshot.now)
         """An index into `config.all_groups`; -1 for no group, and for a broken shape."""
         self.group[list(self.broken)] = -1
+        self.disk = np.zeros(len(snapshot.offers), np.int64)
+        """By entry, a pilot's disk in MB: the declared one, or less where past pilots found less."""
+        np.maximum.at(self.disk, entries.entry, entries.capacity[:, 2])
         self._amounts = amounts
 
         self._verdicts = [

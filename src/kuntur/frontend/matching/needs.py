@@ -6,14 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kuntur.condor.ads import Value
+from kuntur.condor.ads import Expr, Value
 from kuntur.condor.expr import literal
 from kuntur.condor.expr_bulk import pair_by_pair
+from kuntur.condor.expr_syntax import sole_reference
 from kuntur.frontend.matching.grid import one_sided
 from kuntur.frontend.matching.reach import JOB, SLOT, reach
 from kuntur.frontend.matching.table import Table
 
 _ABSURD = 2**40
+_TOO_SLOW = Expr("an expression that takes too long to evaluate")
 
 
 class Request(NamedTuple):
@@ -58,15 +60,19 @@ def needs(jobs: Table, slots: Table, now: float) -> tuple[NDArray[np.int64], dic
 def _values(text: str, jobs: Table, slots: Table, now: float) -> list[Value]:
     """A request that adapts to the slot counts as the least that it would ask of any entry."""
     read = reach(text, (jobs, slots))
-    if not read.held(SLOT, (jobs, slots)):
+    if sole_reference(text):
         return one_sided(text, JOB, (jobs, slots), now)
-    targets = slots.classes(read.names[SLOT]).examples.ads(read.names[SLOT])
+    targets = slots.classes(read.names[SLOT]).examples.ads(read.names[SLOT]) or [{}]
     return [
-        min((value for value in row if isinstance(value, int | float) and value >= 0), default=row[0])
-        if row
-        else None
+        _TOO_SLOW if row is None else _least(row)
         for row in pair_by_pair(text, jobs.ads(read.names[JOB]), targets, now)
     ]
+
+
+def _least(values: list[Value]) -> Value:
+    return min(
+        (value for value in values if isinstance(value, int | float) and value >= 0), default=values[0]
+    )
 
 
 def _amount(value: Value, request: Request) -> int:

@@ -4,7 +4,9 @@ HTCondor's evaluator remembers no result, so `A = B + B; B = C + C; ...` takes f
 interrupted. We therefore bound an expression's size with every reference written out.
 """
 
+import re
 from collections.abc import Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +27,13 @@ from kuntur.frontend.matching.table import Indices, Table
 
 MAX_WEIGHT = 10_000_000
 MAX_CHAIN = 50
+_TOO_LARGE = "is too large or costly to evaluate, with the attributes that it refers to"
 
 # The result of these, or the work, can be the product of their arguments' sizes.
 _MULTIPLYING = {*CONTEXT_FUNCTIONS, "join", "regexps", "replace", "replaceall"}
+# A pattern that repeats a group can backtrack for a tenth of a second at each character of its subject.
+_REPEATED_GROUP = re.compile(r"\)[*+{]")
+_WEIGHT_OF_BACKTRACKING = 20_000
 
 
 class Size(NamedTuple):
@@ -53,12 +59,14 @@ class _Scales:
         self._loose = loose
         self._sizes: dict[tuple[int, str], Size] = {}
         self._chain: list[tuple[int, str]] = []
+        self._strings: list[str] = []  # any of them may be a pattern
 
     def expression(self, text: str, home: int) -> Size:
         source = scan(text)
         if not self._loose and source.functions & CONTEXT_FUNCTIONS:
             raise _NeedsLooseLookupError
         sizes = {reference: self._reference(reference, home) for reference in source.references}
+        self._strings += [token.text for token in source.tokens if token.text[0] == '"']
         calls, arguments, function = [], [0], ""
         for token in source.tokens:
             if token.text in OPENING:
@@ -67,7 +75,7 @@ class _Scales:
             elif token.text in CLOSING:
                 (called, outer), inner = calls.pop(), arguments
                 arguments = outer
-                arguments[-1] += min(_call_weight(called, inner), MAX_WEIGHT + 1)
+                arguments[-1] += min(self._call_weight(called, inner), MAX_WEIGHT + 1)
             elif token.text == ",":
                 arguments.append(0)
             else:
@@ -91,36 +99,36 @@ class _Scales:
         if key not in self._sizes:
             self._chain.append(key)
             column = self._sides[side][key[1]]
+            strings = [value for value in column.values if isinstance(value, str)]
+            self._strings += strings
             try:
+                _refuse_unwritable(column.values, strings)
                 sizes = [self.expression(checked(value.text), side) for value in column.expressions]
-                self._sizes[key] = _bounded(_largest([*sizes, Size(_longest(column.values), 0)]))
+                self._sizes[key] = _bounded(_largest([*sizes, Size(max(map(len, strings), default=20), 0)]))
             except ValueError as error:
                 raise FlawError(spelled, str(error)) from None
             self._chain.pop()
         return self._sizes[key]
 
+    def _call_weight(self, called: str, arguments: list[int]) -> int:
+        weight = sum(arguments) + len(arguments)
+        if ("regexp" in called or "replace" in called) and any(map(_REPEATED_GROUP.search, self._strings)):
+            weight += sum(arguments[1:2]) * _WEIGHT_OF_BACKTRACKING
+        if called in _MULTIPLYING:
+            *_, second, first = sorted([1, *arguments])
+            return weight + first * second
+        # Turning a list into a string escapes its quotes, which can double it.
+        return weight * 2 if called.startswith(("{", "split")) else weight
 
-def _call_weight(called: str, arguments: list[int]) -> int:
-    weight = sum(arguments) + len(arguments)
-    if called in _MULTIPLYING:
-        *_, second, first = sorted([1, *arguments])
-        return weight + first * second
-    # Turning a list into a string escapes its quotes, which can double it.
-    return weight * 2 if called.startswith(("{", "split")) else weight
 
-
-def _longest(values: Sequence[Value]) -> int:
-    strings = [value for value in values if isinstance(value, str)]
-    longest = max(map(len, strings), default=20)
-    if longest > MAX_LENGTH:
+def _refuse_unwritable(values: Sequence[Value], strings: Sequence[str]) -> None:
+    if max(map(len, strings), default=0) > MAX_LENGTH:
         raise ValueError(f"is longer than {MAX_LENGTH:,} characters")
-    integers = [value for value in values if isinstance(value, int)]
-    for extreme in (min(integers, default=0), max(integers, default=0)):
-        literal(extreme)
-    for string in strings:
-        if not string.isprintable():
-            literal(string)
-    return longest
+    integers = [value for value in values if isinstance(value, int)] or [0]
+    literal(min(integers))
+    literal(max(integers))
+    for string in filterfalse(str.isprintable, strings):
+        literal(string)
 
 
 def _largest(sizes: Sequence[Size]) -> Size:
@@ -129,7 +137,7 @@ def _largest(sizes: Sequence[Size]) -> Size:
 
 def _bounded(size: Size) -> Size:
     if size.weight > MAX_WEIGHT or size.depth > MAX_TOKENS:
-        raise ValueError("is too large once the attributes that it refers to are written out")
+        raise ValueError(_TOO_LARGE)
     return size
 
 
@@ -140,7 +148,7 @@ def weight(text: str, sides: Sides, home: int = JOB) -> int:
     except _NeedsLooseLookupError:
         size = _Scales(sides, loose=True).expression(text, home)
     if size.weight > MAX_WEIGHT:
-        raise FlawError(text[:60], "is too large once the attributes that it refers to are written out")
+        raise FlawError(text[:60], _TOO_LARGE)
     return size.weight
 
 

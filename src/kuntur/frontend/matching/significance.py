@@ -8,6 +8,7 @@ from kuntur.condor.ads import Expr
 from kuntur.condor.expr_syntax import COMPARISONS, scan
 from kuntur.frontend.matching.needs import REQUESTS
 from kuntur.frontend.matching.reach import attribute_references
+from kuntur.frontend.matching.table import NUMBERS
 
 Form = Expr | type  # an attribute's expression, or the type of its constant
 
@@ -51,7 +52,7 @@ def of_every_job(names: Iterable[str], rules: Iterable[str]) -> Significance:
 
 def of_job(forms: Mapping[str, Form], common: Significance) -> Significance:
     """Follows the references of a job with these attributes."""
-    found, pending = common, set(common.names)
+    names, typed, pending = set(common.names), set(common.typed), set(common.names)
     while pending:
         name = pending.pop()
         form = forms.get(name, type(None))
@@ -59,8 +60,7 @@ def of_job(forms: Mapping[str, Form], common: Significance) -> Significance:
         if name in _DEFAULTS and (texts or form is type(None)):
             texts.append(_DEFAULTS[name])
         for read in map(_read_by, texts):
-            pending |= read.names - found.names
-            found = found.including(read)
-    return found._replace(
-        typed=frozenset(name for name in found.typed if forms.get(name) in (bool, int, float))
-    )
+            pending |= read.names - names
+            names |= read.names
+            typed |= read.typed
+    return Significance(frozenset(names), frozenset(name for name in typed if forms.get(name) in NUMBERS))

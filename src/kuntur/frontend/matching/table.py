@@ -26,12 +26,13 @@ class Absent(Enum):
 Cell = Value | Absent
 MISSING, UNKNOWN = Absent
 PRESENT = len(Absent)  # the first code of a value
-_EQUAL_IN_PYTHON = {bool, int, float}
+NUMBERS: frozenset[type] = frozenset({bool, int, float})
 
 
-def distinguishable(cells: Sequence[Cell], types: set[type]) -> Sequence[object]:
+def _distinguishable(cells: Sequence[Cell]) -> Sequence[object]:
     """Keys that differ wherever ClassAd values do: Python takes 1, 1.0 and True for one."""
-    if float in types or len(types & _EQUAL_IN_PYTHON) > 1:
+    types = set(map(type, cells))
+    if float in types or len(types & NUMBERS) > 1:
         return [(type(cell), repr(cell)) if isinstance(cell, bool | float) else cell for cell in cells]
     return cells
 
@@ -165,7 +166,7 @@ def cells_of(ads: Sequence[Ad], names: Sequence[str]) -> list[Cell]:
 
 def _encoded(cells: list[Cell]) -> Column:
     cells = [*Absent, *cells]
-    codes = numbered(distinguishable(cells, set(map(type, cells))))
+    codes = numbered(_distinguishable(cells))
     by_code = dict(zip(codes.tolist(), cells, strict=True))
     return Column(codes[PRESENT:], list(by_code.values()))
 

@@ -1,6 +1,6 @@
 """Counts jobs by shape. Python code runs for each new case; a known case costs a few look-ups in C."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import repeat
 from operator import itemgetter
 from typing import NamedTuple
@@ -9,11 +9,14 @@ import numpy as np
 
 from kuntur.condor.ads import Ad, Expr
 from kuntur.frontend.matching.significance import Form, Significance, of_job
-from kuntur.frontend.matching.table import MISSING, Absent, Indices, cells_of, spellings
+from kuntur.frontend.matching.table import MISSING, NUMBERS, Cell, Indices, cells_of, spellings
 from kuntur.frontend.model import Shape
 
+_MOST_COLUMNS = 64
 _SPARE_CASES = 50_000
 _MOST_JOBS = 2**40
+
+_Types = tuple[tuple[str, frozenset[type]], ...]  # the kinds of number in each column where that matters
 
 
 class _Recipe(NamedTuple):
@@ -21,7 +24,9 @@ class _Recipe(NamedTuple):
 
     spelled: tuple[str, ...]
     folded: tuple[str, ...]
-    types: tuple[Form, ...]
+    types: tuple[type, ...]
+    needs: Significance
+    covered: bool  # whether a case holds all that the shape does
 
 
 class Tally:
@@ -40,12 +45,12 @@ class Tally:
         self._forget_cases()
 
     def _forget_cases(self) -> None:
-        self._cases: dict[object, int] = {}
+        self._cases: dict[_Types, dict[object, int]] = {}
         self._recipes: dict[tuple[Form, ...], _Recipe] = {}
 
     def add(self, jobs: Sequence[Ad]) -> None:
         # One job that refers to its ProcId makes a case of every later job. Start afresh now and then.
-        if len(self._cases) > 2 * len(self._ads) + _SPARE_CASES:
+        if sum(map(len, self._cases.values())) > 2 * len(self._ads) + _SPARE_CASES:
             self._read_only(self._common._replace(typed=frozenset()))
         spelled = spellings(jobs)
         while (shapes := self._shape_of_each(jobs, spelled)) is None:
@@ -65,54 +70,67 @@ class Tally:
             self._spelled |= present
             return None
         try:
-            cases = self._case_of_each(jobs)
+            types = self._number_types(jobs)
+            known = self._cases.setdefault(types, {})
+            shapes = np.fromiter(
+                map(known.get, self._case_of_each(jobs, types), repeat(-1)), np.intp, len(jobs)
+            )
         except KeyError as lacking:
             self._optional.add(lacking.args[0])
             return None
-        shapes = np.fromiter(map(self._cases.get, cases, repeat(-1)), np.intp, len(jobs))
-        new = np.flatnonzero(shapes < 0).tolist()
-        for row in new:
-            if cases[row] not in self._cases:
-                if (recipe := self._recipe(jobs[row])) is None:
+        rows = np.flatnonzero(shapes < 0).tolist()
+        strangers = [jobs[row] for row in rows]
+        for row, job, case in zip(rows, strangers, self._case_of_each(strangers, types), strict=True):
+            if (shape := known.get(case)) is None:
+                recipe = self._recipe(job)
+                if not recipe.covered and self._widen(recipe.needs, spelled):
                     return None
-                self._cases[cases[row]] = self._shape(jobs[row], recipe, spelled)
-        shapes[new] = [self._cases[cases[row]] for row in new]
+                shape = self._shape(job, recipe, spelled)
+                if recipe.covered:
+                    known[case] = shape
+            shapes[row] = shape
         return shapes
 
-    def _case_of_each(self, jobs: Sequence[Ad]) -> list[object]:
+    def _widen(self, needs: Significance, spelled: Mapping[str, list[str]]) -> bool:
+        """Not for a job that reads very many attributes, which is cheaper to take on its own."""
+        wider = self._reading.including(needs)
+        if affordable := len(wider.names & spelled.keys()) <= _MOST_COLUMNS:
+            self._reading = wider
+        return affordable
+
+    def _column(self, jobs: Sequence[Ad], name: str) -> Iterable[object]:
+        return cells_of(jobs, [name]) if name in self._optional else map(itemgetter(name), jobs)
+
+    def _number_types(self, jobs: Sequence[Ad]) -> _Types:
+        typed = (spelling for spelling, name in self._spelled.items() if name in self._reading.typed)
+        return tuple((name, NUMBERS.intersection(set(map(type, self._column(jobs, name))))) for name in typed)
+
+    def _case_of_each(self, jobs: Sequence[Ad], types: _Types) -> Iterable[object]:
         always = [name for name in self._spelled if name not in self._optional]
         columns = [
             map(itemgetter(*always), jobs) if always else repeat((), len(jobs)),
-            *(cells_of(jobs, [name]) for name in self._spelled if name in self._optional),
-            *(
-                map(type, cells_of(jobs, [s]))
-                for s, name in self._spelled.items()
-                if name in self._reading.typed
-            ),
+            *(self._column(jobs, name) for name in self._spelled if name in self._optional),
+            *(map(type, self._column(jobs, name)) for name, found in types if len(found) > 1),
         ]
-        return list(zip(*columns, strict=True) if len(columns) > 1 else columns[0])
+        return zip(*columns, strict=True) if len(columns) > 1 else columns[0]
 
-    def _recipe(self, job: Ad) -> _Recipe | None:
-        """None if the job needs more columns than cases have."""
-        cells = map(job.get, self._spelled, repeat(MISSING))
-        forms = tuple([cell if type(cell) is Expr else type(cell) for cell in cells])
-        if forms not in self._recipes:
-            held = {
-                name: (spelling, form)
-                for (spelling, name), form in zip(self._spelled.items(), forms, strict=True)
-                if form is not Absent
-            }
-            needed = of_job({name: form for name, (_, form) in held.items()}, self._common)
-            if (wider := self._reading.including(needed)) != self._reading:
-                self._reading = wider
-                return None
-            folded = tuple(sorted(needed.names & held.keys()))
-            self._recipes[forms] = _Recipe(
-                tuple(held[name][0] for name in folded),
-                folded,
-                tuple(held[name][1] for name in folded if name in needed.typed),
-            )
-        return self._recipes[forms]
+    def _recipe(self, job: Ad) -> _Recipe:
+        forms = tuple(map(_form, map(job.get, self._spelled, repeat(MISSING))))
+        if recipe := self._recipes.get(forms):
+            return recipe
+        spelling = {name.lower(): name for name in job}
+        needs = of_job({name: _form(job[spelled]) for name, spelled in spelling.items()}, self._common)
+        folded = tuple(sorted(needs.names & spelling.keys()))
+        recipe = _Recipe(
+            tuple(spelling[name] for name in folded),
+            folded,
+            tuple(type(job[spelling[name]]) for name in folded if name in needs.typed),
+            needs,
+            covered=self._reading.including(needs) == self._reading,
+        )
+        if recipe.covered:
+            self._recipes[forms] = recipe
+        return recipe
 
     def _shape(self, job: Ad, recipe: _Recipe, spelled: Mapping[str, list[str]]) -> int:
         values = tuple(map(job.__getitem__, recipe.spelled))
@@ -121,6 +139,10 @@ class Tally:
             self._ads.append(dict(zip(recipe.spelled, values, strict=True)))
             self._examples.append(_job_id(job, spelled))
         return shape
+
+
+def _form(cell: Cell) -> Form:
+    return cell if type(cell) is Expr else type(cell)
 
 
 def _job_count(count: object) -> int:
