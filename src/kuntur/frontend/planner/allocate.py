@@ -34,7 +34,7 @@ def allocate(snapshot: Snapshot, config: FrontendConfig, matches: Matches) -> li
     for team in teams:
         for lane in team.lanes:
             lane.wanted = lane.added
-            lane.limit = limits.reached(lane) if team.demand.total else ""
+            lane.limit = limits.reached(lane)
     # From here on, pilots are asked for that no job is counted in.
     for team in teams:
         keep_warm(team, groups[team.name].min_pilots, now, limits)

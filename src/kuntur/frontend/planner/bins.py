@@ -1,4 +1,4 @@
-"""First-fit packing. Bins with the same room left are held as one run, so cost does not follow their number."""
+"""First-fit packing. Bins with the same room left are one run, so their number costs nothing."""
 
 from collections.abc import Iterable
 

@@ -75,8 +75,13 @@ def add_pilots(teams: list[Team], limits: Limits) -> None:
 
 def _add(team: Team, limits: Limits) -> None:
     team.demand.stage = "new"
+    lanes = [lane for lane in team.ranked if limits.room(lane)]
+    if limits.shared_room(team.name) < math.inf:
+        # Room that other entries could use is not spent behind pilots that are overdue.
+        moving = [lane for lane in lanes if not (lane.outlook.overdue and lane.queued)]
+        spread(team, team.demand, moving, [window, unbounded], limits)
     # Every entry's queue is filled before any is given more than it can queue.
-    spread(team, team.demand, [x for x in team.ranked if limits.room(x)], [window, unbounded], limits)
+    spread(team, team.demand, lanes, [window, unbounded], limits)
 
 
 def _fair_shares(rivals: list[Team], limits: Limits) -> dict[Key, float]:

@@ -35,7 +35,7 @@ class Demand:
         return Demand(jobs, self.size, self.sizes)
 
     def into_pilots(self, lane: Lane, most: int, openers: Mask, riders: Mask) -> None:
-        """Opens pilots for `openers` until the lane has `most`, and gives what room they leave to `riders`."""
+        """Opens pilots for `openers` until the lane has `most`, and gives the room left to `riders`."""
         shapes = (openers & self.waiting).nonzero()[0]
         if not len(shapes):
             return
@@ -77,7 +77,7 @@ class Demand:
         return small
 
     def _first(self, shapes: Ints, weight: np.ndarray, budget: float) -> tuple[Ints, Ints]:
-        """The first jobs, up to a total weight. Packing by size alone would let flexible jobs crowd them out."""
+        """The first jobs, up to a total weight. Packed by size alone, flexible jobs could crowd them out."""
         jobs, weights = self.left[shapes], weight[self.size[shapes]]
         load = (jobs * weights).cumsum()
         last = int(load.searchsorted(budget))

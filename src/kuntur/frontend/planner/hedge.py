@@ -1,4 +1,4 @@
-"""Second pilots for jobs whose first is late. Whichever starts first takes the job, and the other is cancelled."""
+"""Second pilots for jobs whose first is late. When one starts, the other is cancelled."""
 
 import numpy as np
 
@@ -20,14 +20,14 @@ def hedge(team: Team, limits: Limits) -> None:
 
 
 def _race(team: Team, late: list[Lane], limits: Limits) -> None:
-    """An entry of lower priority is raced only against one that is late even by its own habits."""
+    """An entry of lower priority is raced only against one that is overdue."""
     prompt = [lane for lane in team.ranked if not lane.outlook.late and not lane.outlook.closed]
     floors: dict[float, list[Lane]] = {}
     for lane in late:
         floors.setdefault(-np.inf if lane.outlook.overdue else lane.offer.priority, []).append(lane)
-    # Under a group's or the pool's limit there is no room for both, so late pilots give up their places.
+    # Under a group's or the pool's limit there is no room for both, so overdue pilots give up their places.
     shared = [("group ", team.name), POOL]
-    movable = {lane: max(0, lane.to_queue - lane.added - 1) for lane in late}
+    movable = {lane: max(0, lane.to_queue - lane.added - 1) for lane in late if lane.outlook.overdue}
     before = {lane: lane.bins.opened for lane in prompt}
     ceiling = limits.most
     limits.most = ceiling | {key: ceiling[key] + sum(movable.values()) for key in shared}
@@ -39,7 +39,7 @@ def _race(team: Team, late: list[Lane], limits: Limits) -> None:
     for lane, opened in before.items():
         lane.hedges = lane.bins.opened - opened
     overdraft = int(max(0, *(limits.used[key] - allowance[key] for key in shared)))
-    for lane in reversed(late):
+    for lane in reversed(movable):
         moved = min(movable[lane], overdraft)
         lane.bins.opened -= moved
         overdraft -= moved
@@ -50,7 +50,7 @@ def _keep_places(team: Team, late: list[Lane], limits: Limits) -> None:
     unstarted = _relying_on(team, team.lanes) + team.demand.left
     spare = team.demand.again(np.maximum(LATE_COPIES * unstarted - _relying_on(team, late), 0))
     before = {lane: lane.bins.opened for lane in late}
-    if min(limits.left(POOL), limits.left(("group ", team.name))) > 0:
+    if limits.shared_room(team.name) > 0:
         pour(team, spare, late, team.allowed, coming, limits)
     for lane, opened in before.items():
         # One always stays: its age is how the next plan knows that the entry is late.

@@ -9,7 +9,7 @@ from kuntur.frontend.model import Slot
 from kuntur.frontend.planner.bins import Bins
 from kuntur.frontend.planner.sizes import price
 
-PATIENCE = 60  # seconds that a pilot may be queued before its jobs get another elsewhere
+PATIENCE = 60  # the least that a pilot is queued, in seconds, before its jobs get another elsewhere
 UNUSED_IN_A_ROW = 2
 LONGEST_PAUSE = 3600
 
@@ -19,8 +19,9 @@ class Outlook(NamedTuple):
 
     closed: bool  # it takes no pilot now
     waited: float  # the age of the oldest queued pilot
+    expected: float  # the wait of a new pilot
     late: bool  # its queued pilots cannot be relied on
-    overdue: bool  # late even by its own habits
+    overdue: bool  # far later than is usual there
     rank: tuple[float, ...]  # lower is better
 
     @classmethod
@@ -28,13 +29,15 @@ class Outlook(NamedTuple):
         health = offer.health
         ages = [now - p.oldest_queued for p in offer.pilots if p.queued and p.oldest_queued is not None]
         waited = max(ages, default=0)
-        late = health.probing or waited > PATIENCE
-        overdue = health.probing or waited > max(PATIENCE, 2 * (health.queue_wait or 0))
         usual = PATIENCE if health.queue_wait is None else health.queue_wait
+        late = health.probing or waited > max(PATIENCE, usual)
+        overdue = health.probing or waited > max(PATIENCE, 2 * (health.queue_wait or 0))
         expected = max(usual, waited, PATIENCE / 2) * 2 ** min(health.failures, 10)
-        # Waits within a factor of two count as equal, so that noise does not move work about.
-        rank = (-offer.priority, late, math.floor(math.log2(expected / PATIENCE)), price(offer.size))
-        return cls(bool(offer.down) or now < health.retry_at, waited, late, overdue, rank)
+        # A pilot's cores lie unused until its last job ends, so half the size is worth twice the wait.
+        # Figures within a factor of two count as equal, so that noise does not move work about.
+        drawback = math.floor(math.log2(expected / PATIENCE * max(offer.size.cpus, 1)))
+        rank = (-offer.priority, late, drawback, price(offer.size))
+        return cls(bool(offer.down) or now < health.retry_at, waited, expected, late, overdue, rank)
 
 
 @dataclass(eq=False)

@@ -37,6 +37,9 @@ class Limits:
             return 0
         return int(max(0, min(map(self.left, self.keys(lane)))))
 
+    def shared_room(self, group: str) -> float:
+        return min(self.left(POOL), self.left(("group ", group)))
+
     def spend(self, lane: Lane, pilots: int) -> None:
         for key in self.keys(lane):
             self.used[key] += pilots

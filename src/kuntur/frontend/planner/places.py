@@ -30,7 +30,7 @@ class Place(NamedTuple):
 
 
 def placement(snapshot: Snapshot, config: FrontendConfig, shape: int) -> list[Place]:
-    """Soonest first. Jobs left waiting are listed at every entry that could run them, with what is in the way."""
+    """Soonest first. Jobs left waiting are listed at every entry that could run them, with its obstacle."""
     matches = match(snapshot, config)
     if matches.group[shape] < 0 or not matches.jobs[shape]:
         return [Place("unmatched", "", int(matches.jobs[shape]), matches.reason(shape))]

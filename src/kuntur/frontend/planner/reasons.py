@@ -79,6 +79,8 @@ class Reasons:
             return f"no waiting job can run here: {self._misfit(lane.offer)}"
         stage, entry, *_ = self.team.demand.log[self.last_poured[hopeful].max()]
         text = f"the jobs that can run here {_ELSEWHERE[stage].format(entry)}"
+        if lane.limit:
+            return f"{lane.limit}; {text}"
         return f"{text}, {_advantage(self.lane_at[entry], lane)}" if stage == "new" else text
 
     @cached_property
@@ -146,6 +148,8 @@ def _advantage(chosen: Lane, lane: Lane) -> str:
         return "so that these GPUs stay free"
     if lane.outlook.closed or lane.offer.health.failures > chosen.offer.health.failures:
         return "where fewer pilots fail"
-    if chosen.outlook.rank[1:3] < lane.outlook.rank[1:3]:
+    if lane.outlook.late or 2 * chosen.outlook.expected <= lane.outlook.expected:
         return "where pilots start sooner"
+    if chosen.offer.size.cpus < lane.offer.size.cpus:
+        return "whose smaller pilots leave fewer cores unused"
     return "which suits them at least as well"

@@ -16,7 +16,7 @@ _STEPS = (1024, 32, 16, 8, 4, 2, 1)  # to a doubling of memory, tried in turn
 
 
 class Sizes:
-    """Largest first. Beyond MOST_SIZES, close sizes count as the largest among them, which errs on the safe side."""
+    """Largest first. Beyond MOST_SIZES, close sizes count as the largest among them."""
 
     def __init__(self, need: Ints, runtime: Ints) -> None:
         needs = np.maximum(np.column_stack([need, runtime]), [1, 0, 0, 0, 0])

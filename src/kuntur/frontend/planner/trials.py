@@ -21,18 +21,15 @@ def doubt_passed_over(team: Team, snapshot: Snapshot, idle_timeout: int) -> None
         if since is None:
             since = np.array([snapshot.shapes[i].since for i in team.shapes.tolist()], float)
         left = lane.pilots.last_unused
-        # A job of unknown age is taken to be as old as one pilot's wait, and is cleared after an hour.
-        assumed = left - idle_timeout if snapshot.now < left + LONGEST_PAUSE else snapshot.now
-        waiting_since = np.nan_to_num(since, nan=assumed)
         trial = team.trials.get(lane.index, False)
-        doubted = (team.able(lane) | trial) & (waiting_since < before)
+        doubted = (team.able(lane) | trial) & (since < before)
         team.fits[lane.index] &= ~doubted
         team.trials[lane.index] = doubted | trial
-        team.paused[lane.index] = np.where(doubted, left + np.minimum(left - waiting_since, LONGEST_PAUSE), 0)
+        team.paused[lane.index] = np.where(doubted, left + np.minimum(left - since, LONGEST_PAUSE), 0)
 
 
 def send_trials(team: Team, now: float, limits: Limits) -> None:
-    """Each trial stands for one job, so a lone job gets a lone pilot. Those already on their way come first."""
+    """Each trial stands for one job, so a lone job gets a lone pilot. Those on their way come first."""
     demand = team.demand
     demand.stage = "scout"
     lanes = [lane for lane in team.ranked if lane.index in team.trials]

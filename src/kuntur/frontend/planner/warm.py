@@ -6,11 +6,12 @@ from kuntur.frontend.planner.team import Team
 
 
 def keep_warm(team: Team, minimum: int, now: float, limits: Limits) -> None:
-    """Running pilots count first, then queued ones; new ones go to the best entry, one without GPUs if any."""
+    """Running pilots count first, then queued ones; new ones go to the best entry, sparing GPUs."""
     if not minimum:
         return
     lanes = sorted((x for x in team.ranked if not x.offer.down), key=lambda lane: lane.offer.size.gpus > 0)
-    for lane in lanes:
+    # The oldest pilots are the ones that were started as warm, since the others leave when idle.
+    for lane in sorted(lanes, key=lambda lane: _first_start(lane, now)):
         retiring = sum(slot.accepts_until <= now for slot in lane.slots)
         lane.warm = min(minimum, max(0, lane.pilots.running - retiring))
         minimum -= lane.warm
@@ -30,6 +31,11 @@ def keep_warm(team: Team, minimum: int, now: float, limits: Limits) -> None:
             _hold(lane, queued[lane] + new)
             if late and minimum and lane.queued and not lane.to_queue:
                 _hold(lane, 1)
+
+
+def _first_start(lane: Lane, now: float) -> float:
+    starts = (slot.runs_until - lane.offer.runs_for for slot in lane.slots if now < slot.accepts_until)
+    return min(starts, default=now)
 
 
 def _hold(lane: Lane, pilots: int) -> None:
