@@ -126,7 +126,8 @@ def _with_behaviour(
 def _report(summary: engine.Summary, sites: int) -> None:
     show(
         f"{summary.workload}: {summary.finished:,} of {plural(summary.jobs, 'job')} finished in "
-        f"{format_duration(summary.seconds)} at {plural(sites, 'site')}, on up to {plural(summary.peak_cores, 'core')}"
+        f"{format_duration(summary.seconds)} at {plural(sites, 'site')}, "
+        f"on up to {plural(summary.peak_cores, 'core')}"
     )
     if summary.unrunnable:
         show(f"Left out: {plural(summary.unrunnable, 'job')} that match no entry or outlast its pilots")

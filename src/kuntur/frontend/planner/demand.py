@@ -72,7 +72,10 @@ class Demand:
         shapes = (among & self.waiting).nonzero()[0]
         if not len(shapes):
             return shapes
-        fitting = (table[:, None] <= np.array(bins.runs)[:, :5]).all(axis=2).any(axis=1)
+        rooms = np.array(bins.runs).T[:5, :, None]
+        fitting = np.logical_and.reduce(
+            [need <= room for need, room in zip(table.T, rooms, strict=True)]
+        ).any(axis=0)
         small: Ints = shapes[fitting[self.size[shapes]]]
         return small
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from kuntur.core.messages import Offer
-from kuntur.core.units import format_duration, format_size, plural
+from kuntur.core.units import format_duration, plural
 from kuntur.frontend.matching import Matches
 from kuntur.frontend.model import Snapshot
 from kuntur.frontend.planner.lanes import Lane
@@ -24,7 +24,8 @@ _ELSEWHERE = {
 
 class Reasons:
     def __init__(self, team: Team, snapshot: Snapshot, matches: Matches) -> None:
-        self.team, self.now, self.matches = team, snapshot.now, matches
+        self.team, self.matches = team, matches
+        self.now, self.shapes = snapshot.now, snapshot.shapes
         self.lane_at = {lane.offer.name: lane for lane in team.lanes}
         self.jobs: Counter[tuple[str, str]] = Counter()
         self.last_poured = np.full(len(team.shapes), -1)
@@ -73,10 +74,12 @@ class Reasons:
         return parts
 
     def _none_needed(self, lane: Lane, hopeful: Mask) -> str:
-        if not len(hopeful):
+        if self._commonest is None:
             return "no jobs are waiting"
         if not hopeful.any():
-            return f"no waiting job can run here: {self._misfit(lane.offer)}"
+            example = self.shapes[self._commonest].example
+            why = self.matches.reason_at(self._commonest, lane.index)
+            return f"no waiting job can run here ({f'job {example}' if example else 'the commonest'}: {why})"
         stage, entry, *_ = self.team.demand.log[self.last_poured[hopeful].max()]
         text = f"the jobs that can run here {_ELSEWHERE[stage].format(entry)}"
         if lane.limit:
@@ -84,26 +87,15 @@ class Reasons:
         return f"{text}, {_advantage(self.lane_at[entry], lane)}" if stage == "new" else text
 
     @cached_property
-    def _least(self) -> list[int]:
-        shapes = self.team.shapes
-        return [*self.matches.need[shapes].min(axis=0).tolist(), int(self.matches.runtime[shapes].min())]
-
-    def _misfit(self, offer: Offer) -> str:
-        size = offer.size
-        cpus, memory, disk, gpus, seconds = self._least
-        if gpus > size.gpus:
-            return f"each needs at least {plural(gpus, 'GPU')}, and a pilot has {size.gpus or 'none'}"
-        if cpus > size.cpus:
-            return f"each needs at least {cpus} cores, and a pilot has {size.cpus}"
-        for what, need, has in ("memory", memory, size.memory), ("disk", disk, size.disk):
-            if need > has:
-                return (
-                    f"each needs at least {format_size(need)} of {what}, and a pilot has {format_size(has)}"
-                )
-        if seconds > offer.runs_for:
-            lasts = format_duration(offer.runs_for)
-            return f"each runs for at least {format_duration(seconds)}, and a pilot lasts {lasts}"
-        return "each is too large for a pilot, or is refused by its Requirements or by the match rule"
+    def _commonest(self) -> int | None:
+        """The group's shape with the most jobs, or else that of the jobs in no group."""
+        jobs = self.matches.jobs
+        shapes = (
+            self.team.shapes
+            if len(self.team.shapes)
+            else np.flatnonzero((self.matches.group < 0) & (jobs > 0))
+        )
+        return int(shapes[jobs[shapes].argmax()]) if len(shapes) else None
 
 
 def obstacle(team: Team, lane: Lane, shapes: Mask, now: float) -> str:
