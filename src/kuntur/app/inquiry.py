@@ -25,6 +25,7 @@ _PATIENCE = 10
 class Inquiry:
     def __init__(self, instance: Instance) -> None:
         self.config = instance.config.require_frontend()
+        self._has_entries = bool(instance.config.factory and instance.config.factory.entries)
         self._premises = instance.frontend_premises
         self._board = Board(Offer, instance.layout.condor_config)
         self._observer = Observer(self.config, self._premises)
@@ -38,7 +39,7 @@ class Inquiry:
     def obstacles(self, schedd: Schedd, constraint: str, *, failing_counts: bool) -> list[tuple[Shape, str]]:
         offers = self.offers()
         shapes = waiting(schedd, job_attributes(self.config, offers), constraint)
-        if not shapes or not offers:
+        if not shapes or (self._has_entries and not offers):  # the factory may be restarting
             return []
         now = time.time()
         snapshot = Snapshot(now, offers, shapes, learned=Lessons(self._premises.store).about(offers, now))

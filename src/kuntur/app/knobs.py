@@ -75,7 +75,7 @@ def _security(instance: Instance) -> dict[str, object]:
         ),
         "ALLOW_ADVERTISE_STARTD": f"{ours}, {instance.pilot_identity}",
         # The right to advertise would otherwise bring the right to read every job and ad.
-        "DENY_READ": "",
+        "DENY_READ": instance.pilot_identity,
     }
 
 

@@ -1,17 +1,22 @@
 """The factory's collector as the place where roles post their messages."""
 
 import json
+import logging
 import os
+import string
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Generic, TypeVar
+from urllib.parse import quote, unquote
 
 import htcondor2
 from pydantic import TypeAdapter, ValidationError
 from pydantic.alias_generators import to_pascal, to_snake
 
 from kuntur.core.errors import KunturError
+
+log = logging.getLogger(__name__)
 
 Message = TypeVar("Message")
 
@@ -62,7 +67,7 @@ class Board(Generic[Message]):
         return [message for _, (_, message) in sorted(self._read.items()) if message is not None]
 
     def _to_ad(self, key: str, message: Message, lifetime: int) -> Any:
-        fields = self._adapter.dump_python(message, mode="json", exclude_none=True)
+        fields = _map_texts(self._adapter.dump_python(message, mode="json", exclude_none=True), _escape)
         envelope = {"MyType": self._my_type, "Name": key, "ClassAdLifetime": lifetime}
         body = {f"Kuntur{to_pascal(name)}": value for name, value in fields.items()}
         return htcondor2.classad.ClassAd(envelope | body | {"Stamp": str(time.time_ns())})
@@ -73,9 +78,25 @@ class Board(Generic[Message]):
         if known and known[0] == stamp:
             return known
         try:
-            return stamp, self._adapter.validate_python(dict(_fields(json.loads(ad.printJson()))))
-        except (ValidationError, json.JSONDecodeError):
+            return stamp, self._adapter.validate_python(
+                dict(_fields(_map_texts(json.loads(ad.printJson()), unquote)))
+            )
+        except (ValidationError, json.JSONDecodeError) as error:
+            log.warning("ignoring the %s %s: %s", self._my_type, ad["Name"], error)
             return stamp, None
+
+
+def _escape(text: str) -> str:
+    """On the wire an ad is lines of text, and a backslash at the end of a string would swallow its quote."""
+    return quote(text, safe=string.punctuation.replace("\\", "").replace("%", "") + " ", errors="replace")
+
+
+def _map_texts(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _map_texts(each, change) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_map_texts(each, change) for each in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def _fields(attributes: Mapping[str, object]) -> Iterable[tuple[str, object]]:

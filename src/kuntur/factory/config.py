@@ -45,7 +45,11 @@ def _attribute_name(name: str) -> str:
 
 def _scalar(value: object) -> Scalar:
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
-        return ",".join(value)
+        value = ",".join(value)
+    if isinstance(value, str) and not value.isprintable():
+        raise ValueError("must be one line, without control characters")
+    if isinstance(value, int | float) and not abs(value) < 2**63:
+        raise ValueError("is not a number that HTCondor can hold")
     if not isinstance(value, Scalar):
         raise ValueError("must be text, a number, true, false or a list of texts")
     return value

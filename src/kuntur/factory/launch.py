@@ -11,6 +11,7 @@ from pathlib import Path
 from kuntur.auth.sealing import SealKey
 from kuntur.batch.backend import INDEX_VARIABLE, Batch
 from kuntur.condor.expr import checked, literal
+from kuntur.condor.old_syntax import to_old
 from kuntur.core.errors import KunturError
 from kuntur.core.messages import Offer, Request
 from kuntur.factory.config import Entry
@@ -73,7 +74,7 @@ class Launcher:
 
     def _manifest(self, entry: Entry, offer: Offer, request: Request) -> Manifest:
         try:
-            start = checked(request.start)
+            start = to_old(checked(request.start))
         except ValueError as error:
             raise KunturError(f"the request's START is not valid: {error}") from None
         attrs = {
@@ -95,7 +96,7 @@ class Launcher:
             memory=offer.size.memory,
             disk=offer.size.disk,
             gpus=offer.size.gpus,
-            attrs={name: literal(value) for name, value in attrs.items()},
+            attrs={name: to_old(literal(value)) for name, value in attrs.items()},
             start=start,
             settings={name: str(value) for name, value in entry.settings.items()},
             update_interval=min(max(request.idle_timeout // 3, 2), 300),

@@ -2,20 +2,22 @@
 
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
+from kuntur.condor.old_syntax import from_old
 from kuntur.core.section import ConfigPath, Count, Line, Name, Section
 from kuntur.core.units import Seconds
 
 
-def _expression(source: object) -> str:
+def _expression(source: object, info: ValidationInfo) -> str:
     if isinstance(source, bool) or source in ("true", "false"):
         return str(source).lower()
     if not isinstance(source, str):
         raise ValueError("must be a ClassAd expression, in quotes")
     from kuntur.condor.expr import checked  # HTCondor's bindings are slow to import, and most files need none
 
-    return checked(source)
+    # People write strings as they do in submit files. A saved configuration has been through this already.
+    return checked(from_old(source.strip()) if info.context else source)
 
 
 Expression = Annotated[str, BeforeValidator(_expression)]

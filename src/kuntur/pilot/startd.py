@@ -49,7 +49,7 @@ class Startd:
             "RELEASE_DIR": "$(LOCAL_DIR)/condor",
             "LOCK": "$(LOCAL_DIR)/lock",
             "STARTD_HISTORY": "$(LOCAL_DIR)/history",
-            "MAX_HISTORY_LOG": 0,
+            "ENABLE_HISTORY_ROTATION": "false",
             "STARTD_NAME": f"kuntur-{self._pilot}@{socket.gethostname()}",
             "COLLECTOR_HOST": verbatim(self._manifest["collector"]),
             "CCB_ADDRESS": "$(COLLECTOR_HOST)",

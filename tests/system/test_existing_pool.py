@@ -1,0 +1,105 @@
+"""The frontend attached to a pool that Kuntur did not start."""
+
+import os
+import signal
+
+import psutil
+import pytest
+from support.grid import eventually, local_pool
+from support.pool import ExistingPool
+
+
+@pytest.fixture(scope="module")
+def pool(tmp_path_factory):
+    with ExistingPool(tmp_path_factory.mktemp("theirs")) as pool:
+        yield pool
+
+
+@pytest.fixture
+def attach(make_grid, pool):
+    def attach(frontend="", entry="", **options):
+        section = f'[frontend.pool]\ncollector = "127.0.0.1:{pool.port}"\ntoken_file = "read"\npilot_token_file = "join"'
+        grid = make_grid(local_pool(f"{frontend}\n{section}", entry, idle="10s", **options))
+        (grid.folder / "read").write_text(pool.token("frontend", "READ"))
+        (grid.folder / "join").write_text(pool.token("pilot", "ADVERTISE_STARTD"))
+        return grid
+
+    return attach
+
+
+def submit(pool, grid, schedd, lines=""):
+    job = grid.job_file("echo ran", lines)
+    pool(
+        "condor_submit",
+        "-name",
+        schedd,
+        job,
+        "-append",
+        f"initialdir = {grid.folder}",
+        "-append",
+        f"executable = {job.with_suffix('.sh')}",
+    )
+    return job.with_suffix(".0.out")
+
+
+def ran(output):
+    return output.exists() and output.read_text() == "ran\n"
+
+
+def test_jobs_of_several_schedds_run_and_the_pool_is_left_as_it_was(attach, pool):
+    def daemons():
+        return {each.pid for each in psutil.Process(pool.master.pid).children()}
+
+    before = daemons()
+    grid = attach()
+    grid("up")
+    assert {daemon["name"] for daemon in grid.json("status")["daemons"]} == {
+        "master",
+        "shared_port",
+        "collector",
+    }
+    outputs = [submit(pool, grid, schedd) for schedd in ("one@", "two@")]
+    eventually(lambda: all(map(ran, outputs)))
+    assert "one@ and schedd two@" in eventually(lambda: grid.attempt("why", "1.0").stderr)
+    assert "completed" in eventually(
+        lambda: "completed" in (said := grid("why", "1.0", "--schedd", "two@")) and said
+    )
+    assert "Kuntur" not in pool("condor_status", "-any", "-af", "MyType")
+    assert "KunturOffer" in grid("exec", "--factory", "--", "condor_status", "-any")
+    assert "choose a schedd" in grid("run", grid.job_file(), status=2)
+    grid("down")
+    assert daemons() == before
+    eventually(lambda: pool("condor_status", "-af", "Name") == "")
+
+
+def test_a_schedd_that_hangs_delays_no_other_and_causes_no_removal(attach, pool, slurm):
+    waiting = '[factory.entries.closed]\nkind = "slurm"\npartition = "closed"\ncpus = 4'
+    grid = attach('query_timeout = "3s"', rest=waiting)
+    grid.env |= slurm.env
+    grid("up")
+    submit(pool, grid, "two@", "request_cpus = 4")
+    queued = eventually(slurm.jobs)
+    (second,) = [each for each in psutil.Process(pool.master.pid).children() if "SECOND" in each.cmdline()]
+    os.kill(second.pid, signal.SIGSTOP)
+    try:
+        eventually(lambda: "schedd two@: condor_q did not answer" in grid("logs", "frontend"))
+        output = submit(pool, grid, "one@", 'requirements = GLIDEIN_Site == "here"')
+        eventually(lambda: ran(output))
+        assert slurm.jobs() == queued
+    finally:
+        os.kill(second.pid, signal.SIGCONT)
+        pool("condor_rm", "-name", "two@", "-all")
+    eventually(lambda: not slurm.jobs())
+
+
+def test_tokens_that_cannot_work_are_named(attach, pool):
+    grid = attach("min_pilots = 1")
+    good = {name: (grid.folder / name).read_text() for name in ("read", "join")}
+    (grid.folder / "join").write_text(pool.token("pilot"))
+    assert "grants every right" in grid("up", status=2)
+    (grid.folder / "join").write_text(good["join"].strip()[:-8] + "AAAAAAAA")
+    (grid.folder / "read").write_text(good["read"].strip()[:-8] + "AAAAAAAA")
+    assert "cannot read the pool" in grid("up", status=1)
+    (grid.folder / "read").write_text(good["read"])
+    grid("up")
+    assert "refused its token" in eventually(grid.ended_pilots)[0]["reason"]
