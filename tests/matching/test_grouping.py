@@ -54,6 +54,7 @@ def test_a_missing_request_keeps_what_its_default_reads():
         ({}, True),
         ({"JobStatus": 1, "JobUniverse": 5}, True),
         ({"JobUniverse": 10}, True),
+        ({"JobStatus": "1"}, True),
         *[({"JobStatus": status}, False) for status in (2, 3, 4, 5)],
         *[({"JobUniverse": universe}, False) for universe in (7, 9, 11, 12)],
         ({"DeferralTime": int(time.time()) + 60}, True),

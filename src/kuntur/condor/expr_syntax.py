@@ -23,8 +23,6 @@ _SCOPES: dict[str, Scope] = {"my": "my", "self": "my", "target": "target", "othe
 _KEYWORDS = {"true", "false", "undefined", "error", "is", "isnt"}
 _WHOLE_ADS = {*_SCOPES, "parent", "root", "toplevel"}
 _LOOSER_THAN_ARITHMETIC = {*COMPARISONS, "=?=", "=!=", "is", "isnt", "&", "|", "^"}
-# The one use of a whole ad that says what it reads. Pilots' START needs it.
-_PRESENCE_TEST = re.compile(r"evalInEachContext\(unparse\([^()]+\),\{TARGET\}\)")
 _TOKEN = re.compile(
     r"""((?:\s|//[^\n]*|/\*.*?\*/)*+)
     ( (?:(my|self|target|other)\s*\.\s*)? ([a-z_]\w*|'(?:[^'\\]|\\.)*+')
@@ -81,9 +79,8 @@ def _tokens(found: Sequence[tuple[str, str, str, str]]) -> Iterator[Token]:
     closers: list[str] = []
     nested_ad_depth = None
     before = ""
-    texts = [parts[1] for parts in found] + [""]
-    for index, (gap, text, scope, name) in enumerate(found):
-        after = texts[index + 1]
+    following = [parts[1] for parts in found[1:]] + [""]
+    for (gap, text, scope, name), after in zip(found, following, strict=False):
         if text in CLOSING:
             if not closers or closers.pop() != text:
                 raise ValueError(f'has a "{text}" that closes nothing')
@@ -92,8 +89,6 @@ def _tokens(found: Sequence[tuple[str, str, str, str]]) -> Iterator[Token]:
         reference, function = None, ""
         if name and after == "(" and not scope and name.lower() not in _KEYWORDS:
             function = name.lower()
-        elif text == "TARGET" and _PRESENCE_TEST.fullmatch("".join(texts[max(index - 8, 0) : index + 3])):
-            pass
         elif name and after != "=" and (scope or name.lower() not in _KEYWORDS):
             if nested_ad_depth is not None:
                 raise ValueError(f"refers to {name} inside a nested ad, which may only hold constants")
@@ -161,7 +156,7 @@ def outline(text: str) -> Outline:
     def at(*operators: str) -> list[int]:
         return [index for index in outer if tokens[index].text.lower() in operators]
 
-    if cuts := at("?", "?:", ":"):
+    if cuts := at("?", ":"):
         plain_condition = [tokens[index].text for index in cuts] == ["?", ":"] and cuts[1] > cuts[0] + 1
         return Outline("?", _cut(tokens, cuts)) if plain_condition else Outline("", (joined(tokens),))
     for operator in ("||", "&&"):

@@ -9,10 +9,11 @@ import numpy as np
 
 from kuntur.condor.adfiles import read_ads
 from kuntur.condor.ads import Ad
+from kuntur.condor.expr_bulk import FALSE
 from kuntur.core.messages import Offer
 from kuntur.frontend.config import FrontendConfig
 from kuntur.frontend.matching.attributes import RUNNABLE, job_attributes
-from kuntur.frontend.matching.rules import rule_texts, true_of
+from kuntur.frontend.matching.rules import of_job_alone, rule_texts
 from kuntur.frontend.matching.screen import flaws
 from kuntur.frontend.matching.significance import of_every_job
 from kuntur.frontend.matching.table import Table
@@ -38,7 +39,7 @@ def group_jobs(jobs: Iterable[Ad], config: FrontendConfig, offers: Sequence[Offe
 
 def _runnable(shapes: list[Shape]) -> list[Shape]:
     table = Table.of([shape.ad for shape in shapes])
-    keep = np.ones(len(shapes), np.bool_)  # where the question cannot be asked, a job counts
+    keep = np.ones(len(shapes), np.bool_)  # a job is left out only on a clear no
     sound = np.delete(np.arange(len(shapes)), list(flaws([RUNNABLE], table, Table.of([{}]))))
-    keep[sound] = true_of(RUNNABLE, table.take(sound), time.time())
+    keep[sound] = of_job_alone(RUNNABLE, table.take(sound), time.time()) != FALSE
     return [shape for shape, kept in zip(shapes, keep.tolist(), strict=True) if kept and shape.jobs]

@@ -13,7 +13,7 @@ _USUAL: Ad = {
     "OpSys": "LINUX",
     "CondorVersion": "$CondorVersion: 23.9.6 2024-08-08 $",
     "FileSystemDomain": "pilot.invalid",
-    "HasFileTransferPluginMethods": "http,https,ftp,file,dav,davs,data",
+    "HasFileTransferPluginMethods": "http,https,ftp,file,dav,davs,data,s3,gs",
     "HasFileTransfer": True,
     "HasJobTransferPlugins": True,
     "HasPerFileEncryption": True,

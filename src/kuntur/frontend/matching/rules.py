@@ -7,8 +7,8 @@ import numpy as np
 from kuntur.condor.expr import checked
 from kuntur.frontend.config import FrontendConfig
 from kuntur.frontend.matching.grid import grid
-from kuntur.frontend.matching.logic import holds
-from kuntur.frontend.matching.table import Indices, Mask, Table
+from kuntur.frontend.matching.logic import Outcomes, holds
+from kuntur.frontend.matching.table import Indices, Table
 
 
 def rule_texts(config: FrontendConfig) -> Iterator[str]:
@@ -18,14 +18,13 @@ def rule_texts(config: FrontendConfig) -> Iterator[str]:
         yield checked(group.match)
 
 
-def true_of(text: str, jobs: Table, now: float) -> Mask:
-    """For an expression over the job alone."""
-    return holds(grid(text, jobs, Table.of([{}]), now).expanded()[:, 0])
+def of_job_alone(text: str, jobs: Table, now: float) -> Outcomes:
+    return grid(text, jobs, Table.of([{}]), now).expanded()[:, 0]
 
 
 def groups_of(jobs: Table, config: FrontendConfig, now: float) -> Indices:
     """The index of the first group whose query each job meets, or -1."""
     groups = np.full(jobs.length, -1)
     for index, group in reversed(list(enumerate(config.all_groups.values()))):
-        groups[true_of(checked(group.query), jobs, now)] = index
+        groups[holds(of_job_alone(checked(group.query), jobs, now))] = index
     return groups

@@ -49,9 +49,7 @@ def _swapped(slot_names: Mapping[str, str], reference: Reference) -> str:
     name = quoted_name(reference.name)
     of_job, of_slot = f"TARGET.{name}", slot_names.get(name.lower(), f"MY.{name}")
     if reference.scope == "bare":
-        # Only a job that lacks the attribute yields to the slot; one that has it undefined does not.
-        job_lacks_it = f'evalInEachContext(unparse({name}), {{TARGET}})[0] =?= ""'
-        return f"ifThenElse({of_job} =?= undefined && {job_lacks_it}, {of_slot}, {of_job})"
+        return f"({of_job} ?: {of_slot})"
     return of_job if reference.scope == "my" else of_slot
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kuntur.condor.ads import Ad, Expr
+from kuntur.condor.ads import Ad, Expr, Value
 from kuntur.frontend.matching.significance import Form, Significance, of_job
 from kuntur.frontend.matching.table import MISSING, NUMBERS, Cell, Indices, cells_of, spellings
 from kuntur.frontend.model import Shape
@@ -150,12 +150,13 @@ def _job_count(count: object) -> int:
 
 
 def _job_id(job: Ad, spelled: Mapping[str, list[str]]) -> str:
-    def stated(name: str) -> str:
+    def stated(name: str) -> Value:
         for spelling in spelled.get(name, ()):
             if spelling in job:
-                return str(job[spelling])
-        return ""
+                return job[spelling]
+        return None
 
-    if cluster := stated("clusterid"):
-        return f"{cluster}.{stated('procid') or 0}"
-    return stated("jobids").partition(" ")[0]
+    cluster, proc = stated("clusterid"), stated("procid") or 0
+    if isinstance(cluster, int | float) and isinstance(proc, int | float):
+        return f"{cluster:.0f}.{proc:.0f}"
+    return str(stated("jobids") or "").partition(" ")[0]
