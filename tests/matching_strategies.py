@@ -54,6 +54,7 @@ def _term(rng, names):
     separators = rng.choice(["", ', ","', ',", "', ', ";"', ', "b"'])
     return rng.choice(
         [f"{_value(rng, numbers, left)} {rng.choice(_COMPARISONS)} {_value(rng, numbers, right)}"] * 3
+        + [f"{_value(rng, words, left)} {rng.choice(_COMPARISONS)} {_value(rng, words, right)}"] * 2
         + [f"{member}({_value(rng, words, left)}, {_value(rng, lists, right)}{separators})"] * 3
         + [f"{a} {rng.choice(_COMPARISONS)} {b}", f"{a} * {b} > 1", f"{a} < {b} == true", f"{a} ?: ({b})", a]
         + [f"isUndefined({a})", f"isInteger({a})", f"regexp({a}, {b})", f"member({a}, {b})", f"{a} & {b} > 0"]

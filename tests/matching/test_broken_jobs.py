@@ -82,6 +82,13 @@ def test_complaint_15_bad_expressions_do_not_stop_the_frontend():
     assert sum(unmatched.jobs for unmatched in decided.unmatched) == len(BROKEN)
 
 
+def test_each_of_many_broken_jobs_is_found():
+    jobs = [
+        job("A > 0", A=Expr(f"A + {n % 7}") if n % 3 == 0 else n, RequestMemory=n + 1) for n in range(600)
+    ]
+    assert sorted(matched(jobs, OFFERS).broken) == list(range(0, 600, 3))
+
+
 def test_jobs_that_would_form_a_cycle_only_together_are_sound():
     jobs = [job("A > TARGET.Cpus", A=Expr("B"), B=n) for n in range(9)]
     jobs += [job("A > TARGET.Cpus", A=n, B=Expr("A")) for n in range(9)]

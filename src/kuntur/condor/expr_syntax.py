@@ -14,6 +14,7 @@ MAX_NESTING = 64
 
 OPENING, CLOSING = ("(", "[", "{"), (")", "]", "}")
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+IDENTITIES = ("=?=", "=!=", "is", "isnt")
 # These evaluate an expression inside other ads, where a name may mean either side's attribute.
 CONTEXT_FUNCTIONS = frozenset({"countmatches", "evalineachcontext"})
 
@@ -22,7 +23,7 @@ Scope = Literal["my", "target", "bare", "selected"]  # the last is the b of a.b
 _SCOPES: dict[str, Scope] = {"my": "my", "self": "my", "target": "target", "other": "target", "": "bare"}
 _KEYWORDS = {"true", "false", "undefined", "error", "is", "isnt"}
 _WHOLE_ADS = {*_SCOPES, "parent", "root", "toplevel"}
-_LOOSER_THAN_ARITHMETIC = {*COMPARISONS, "=?=", "=!=", "is", "isnt", "&", "|", "^"}
+_LOOSER_THAN_ARITHMETIC = {*COMPARISONS, *IDENTITIES, "&", "|", "^"}
 _TOKEN = re.compile(
     r"""((?:\s|//[^\n]*|/\*.*?\*/)*+)
     ( (?:(my|self|target|other)\s*\.\s*)? ([a-z_]\w*|'(?:[^'\\]|\\.)*+')
@@ -162,8 +163,8 @@ def outline(text: str) -> Outline:
     for operator in ("||", "&&"):
         if cuts := at(operator):
             return Outline(operator, _cut(tokens, cuts))
-    if len(cuts := at(*_LOOSER_THAN_ARITHMETIC)) == 1 and tokens[cuts[0]].text in COMPARISONS:
-        return Outline(tokens[cuts[0]].text, _cut(tokens, cuts))
+    if len(cuts := at(*_LOOSER_THAN_ARITHMETIC)) == 1 and cuts == at(*COMPARISONS, *IDENTITIES):
+        return Outline(tokens[cuts[0]].text.lower(), _cut(tokens, cuts))
     if tokens[0].text == "!" and all(
         tokens[i].reference or tokens[i].function or tokens[i].text in ("(", ")") for i in outer[1:]
     ):

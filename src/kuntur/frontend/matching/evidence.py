@@ -29,6 +29,7 @@ class Evidence:
     def __init__(self, jobs: Table, slots: Table) -> None:
         self._jobs = jobs
         self._slots = slots
+        self._offers: dict[tuple[str, bytes], str] = {}
 
     def about(self, text: str, shape: int, rows: Indices) -> str:
         of_job, of_slots, hints = {}, {}, []
@@ -40,7 +41,9 @@ class Evidence:
             if scope == "my" or (scope == "bare" and held):
                 of_job[name] = f"{spelled} = {_shown(cell)}" if held else f"no {spelled}"
             else:
-                of_slots[name] = self._offered(spelled, rows)
+                if (key := (spelled, rows.tobytes())) not in self._offers:
+                    self._offers[key] = self._offered(spelled, rows)
+                of_slots[name] = self._offers[key]
                 hints += [_HINTS[name]] if name in _HINTS else []
         facts = [
             f"{side} has {', '.join(list(found.values())[:_MOST_ATTRIBUTES])}"

@@ -159,6 +159,8 @@ def _by_shortcut(text: str, read: Reach, jobs: Table, slots: Table, now: float) 
     )
     outcomes = np.array(holds if left_side == JOB else holds.T, np.uint8, order="C")
     odd_jobs, odd_slots = (np.flatnonzero(~mask) for mask in (plain if left_side == JOB else plain[::-1]))
+    if len(odd_jobs) == jobs.length or len(odd_slots) == slots.length:
+        return None
     if len(odd_jobs):
         outcomes[odd_jobs] = _by_evaluator(text, read, jobs.take(odd_jobs), slots, now, plain=True)
     if len(odd_slots):

@@ -9,7 +9,7 @@ from kuntur.frontend.matching.logic import holds
 from kuntur.frontend.matching.needs import REQUESTS
 from kuntur.frontend.matching.screen import flaws
 from kuntur.frontend.matching.slot_table import slot_table
-from kuntur.frontend.matching.table import PRESENT, Indices, Mask, Table, classes_of, numbered
+from kuntur.frontend.matching.table import PRESENT, Indices, Mask, Table, classes_of
 from kuntur.frontend.model import Slot
 
 # The clauses by which condor_submit asks for room. They would make a kind of nearly every slot.
@@ -46,7 +46,7 @@ def live_slots(
         accepted = holds(verdict.grid.outcomes)
         if not accepted.all():
             conditions.append((accepted, verdict))
-            alike = numbered(map(bytes, np.packbits(accepted.T, axis=1)))
+            alike, _ = classes_of(list(np.packbits(accepted, axis=0)), accepted.shape[1])
             kind, _ = classes_of([kind, alike[verdict.grid.slot_class]], len(slots))
     kind, examples = classes_of([kind], len(slots))
     agreement = Agreement(candidates, len(examples))

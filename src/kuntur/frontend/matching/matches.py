@@ -63,7 +63,7 @@ class Matches:
 
         self.fits = self._accepted(hopefully=False)
         """n by e: the rules, Requirements, size and run time all accept a fresh pilot."""
-        self.maybe = np.zeros(self.fits.shape, np.bool_)
+        self.maybe: Mask = np.broadcast_to(False, self.fits.shape)
         """n by e: it does not fit as far as is known, but a first pilot there may show that it does."""
         if any((verdict.grid.outcomes & COULD_BE_TRUE).any() for verdict in self._verdicts):
             self.maybe = self._accepted(hopefully=True)

@@ -41,10 +41,11 @@ class Size(NamedTuple):
     depth: int  # at least the depth of the evaluator's recursion
 
 
+_ABSENT = Size(len("undefined"), 0)
+
+
 class FlawError(Exception):
-    def __init__(self, name: str, cause: str) -> None:
-        super().__init__(f"{name} {cause}")
-        self.name = name
+    pass
 
 
 class _NeedsLooseLookupError(Exception):
@@ -54,7 +55,8 @@ class _NeedsLooseLookupError(Exception):
 class _Scales:
     """Weighs an expression with the heaviest value that any of the ads has for each attribute."""
 
-    def __init__(self, sides: Sides, loose: bool) -> None:
+    def __init__(self, sides: Sides, consulted: set[str], loose: bool) -> None:
+        self._consulted = consulted  # gains each job attribute that is read
         self._sides = sides
         self._loose = loose
         self._sizes: dict[tuple[int, str], Size] = {}
@@ -92,21 +94,25 @@ class _Scales:
 
     def _attribute(self, side: int, spelled: str) -> Size:
         key = side, spelled.lower()
+        column = self._sides[side][key[1]]
+        if not column.values:
+            return _ABSENT
+        if side == JOB:
+            self._consulted.add(key[1])
         if key in self._chain:
-            raise FlawError(spelled, "refers to itself")
+            raise FlawError(f"{spelled} refers to itself")
         if len(self._chain) >= MAX_CHAIN:
-            raise FlawError(spelled, f"is at the end of a chain of more than {MAX_CHAIN} references")
+            raise FlawError(f"{spelled} is at the end of a chain of more than {MAX_CHAIN} references")
         if key not in self._sizes:
             self._chain.append(key)
-            column = self._sides[side][key[1]]
             strings = [value for value in column.values if isinstance(value, str)]
             self._strings += strings
             try:
-                _refuse_unwritable(column.values, strings)
+                _refuse_unwritable(column.values)
                 sizes = [self.expression(checked(value.text), side) for value in column.expressions]
                 self._sizes[key] = _bounded(_largest([*sizes, Size(max(map(len, strings), default=20), 0)]))
             except ValueError as error:
-                raise FlawError(spelled, str(error)) from None
+                raise FlawError(f"{spelled} {error}") from None
             self._chain.pop()
         return self._sizes[key]
 
@@ -121,7 +127,16 @@ class _Scales:
         return weight * 2 if called.startswith(("{", "split")) else weight
 
 
-def _refuse_unwritable(values: Sequence[Value], strings: Sequence[str]) -> None:
+def are_sound(constants: Sequence[Value]) -> bool:
+    try:
+        _refuse_unwritable(constants)
+    except ValueError:
+        return False
+    return True
+
+
+def _refuse_unwritable(values: Sequence[Value]) -> None:
+    strings = [value for value in values if isinstance(value, str)]
     if max(map(len, strings), default=0) > MAX_LENGTH:
         raise ValueError(f"is longer than {MAX_LENGTH:,} characters")
     integers = [value for value in values if isinstance(value, int)] or [0]
@@ -141,30 +156,36 @@ def _bounded(size: Size) -> Size:
     return size
 
 
-def weight(text: str, sides: Sides, home: int = JOB) -> int:
+def weight(text: str, sides: Sides) -> int:
     """Raises FlawError if some pair of the ads may be unfit to evaluate the text with."""
+    return _weight(text, sides, set())
+
+
+def _weight(text: str, sides: Sides, consulted: set[str]) -> int:
     try:
-        size = _Scales(sides, loose=False).expression(text, home)
+        size = _Scales(sides, consulted, loose=False).expression(text, JOB)
     except _NeedsLooseLookupError:
-        size = _Scales(sides, loose=True).expression(text, home)
+        size = _Scales(sides, consulted, loose=True).expression(text, JOB)
     if size.weight > MAX_WEIGHT:
-        raise FlawError(text[:60], _TOO_LARGE)
+        raise FlawError(f"{text[:60]} {_TOO_LARGE}")
     return size.weight
 
 
-def flaws(texts: Sequence[str], ads: Table, others: Table) -> dict[int, FlawError]:
-    """By row, for the ads (MY in the texts) that are unfit. Sound ads are cleared in bulk, by halving."""
-    found: dict[int, FlawError] = {}
+def flaws(texts: Sequence[str], ads: Table, others: Table) -> dict[int, str]:
+    """By row, what is wrong with each unfit ad (MY in the texts). Sound ads are cleared in bulk."""
+    found: dict[int, str] = {}
     pending: list[Indices] = [np.arange(ads.length)] if ads.length else []
     while pending:
         rows = pending.pop()
         some = ads if len(rows) == ads.length else ads.take(rows)
         try:
             for text in texts:
-                weight(text, (some, others))
+                _weight(text, (some, others), consulted := set[str]())
         except FlawError as flaw:
-            if len(rows) == 1:
-                found[int(rows[0])] = flaw
+            of_row, examples = some.classes(sorted(consulted))
+            if examples.length == 1:
+                found |= dict.fromkeys(rows.tolist(), str(flaw))
             else:
-                pending += np.array_split(rows, 2)
+                first_half = of_row < examples.length // 2
+                pending += [rows[first_half], rows[~first_half]]
     return found

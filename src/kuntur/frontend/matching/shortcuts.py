@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kuntur.condor.ads import Value
-from kuntur.condor.expr_syntax import COMPARISONS, Outline
-from kuntur.frontend.matching.table import Mask
+from kuntur.condor.expr_syntax import COMPARISONS, IDENTITIES, Outline
+from kuntur.frontend.matching.table import Mask, numbered
 
 _COMPARE = dict(
     zip(
@@ -37,7 +37,7 @@ Shortcut = Callable[[Sequence[Value], Sequence[Value]], Answers]
 def shortcut_for(outline: Outline) -> Shortcut | None:
     """A function of the values of the first two operands."""
     operator, operands = outline
-    if operator in _COMPARE:
+    if operator in _COMPARE or operator in IDENTITIES:
         return partial(_compare, operator)
     if (
         operator in ("stringlistmember", "stringlistimember")
@@ -49,6 +49,8 @@ def shortcut_for(outline: Outline) -> Shortcut | None:
 
 
 def _compare(operator: str, left: Sequence[Value], right: Sequence[Value]) -> Answers:
+    if operator in IDENTITIES or (operator in ("==", "!=") and str in set(map(type, left))):
+        return _compare_strings(operator, left, right)
     a, b = (
         np.array(
             [v if isinstance(v, int | float) and not isinstance(v, bool) else np.nan for v in values], float
@@ -59,15 +61,23 @@ def _compare(operator: str, left: Sequence[Value], right: Sequence[Value]) -> An
     return Answers(_COMPARE[operator](a[:, None], b), np.abs(a) < exact, np.abs(b) < exact)
 
 
+def _compare_strings(operator: str, left: Sequence[Value], right: Sequence[Value]) -> Answers:
+    codes = numbered(["", *_plain([*left, *right], any_case=operator not in IDENTITIES)])
+    a, b = codes[1 : len(left) + 1], codes[len(left) + 1 :]
+    compare = np.equal if operator in ("==", "=?=", "is") else np.not_equal
+    return Answers(compare(a[:, None], b), a > 0, b > 0)
+
+
+def _plain(values: Sequence[Value], any_case: bool) -> list[str]:
+    """The printable ASCII strings, and "" in place of any other value."""
+    strings = [v if isinstance(v, str) and v.isascii() and v.isprintable() else "" for v in values]
+    return list(map(str.lower, strings)) if any_case else strings
+
+
 def _member(
     separator: re.Pattern[str], any_case: bool, items: Sequence[Value], lists: Sequence[Value]
 ) -> Answers:
-    def plain(value: Value) -> str:
-        if not (isinstance(value, str) and value.isascii() and value.isprintable()):
-            return ""
-        return value.lower() if any_case else value
-
-    words, texts = list(map(plain, items)), list(map(plain, lists))
+    words, texts = _plain(items, any_case), _plain(lists, any_case)
     numbers: dict[str, int] = defaultdict(lambda: len(numbers))
     word_numbers = [numbers[word] for word in words]
     rows, columns = [], []

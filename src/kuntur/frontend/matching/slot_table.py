@@ -7,7 +7,7 @@ import numpy as np
 from kuntur.condor.ads import Ad
 from kuntur.condor.expr import ERROR
 from kuntur.condor.expr_syntax import quoted_name
-from kuntur.frontend.matching.screen import flaws
+from kuntur.frontend.matching.screen import are_sound, flaws
 from kuntur.frontend.matching.table import Column, Mask, Table
 
 
@@ -18,7 +18,9 @@ def slot_table(ads: Sequence[Ad], unknown: Callable[[str], Mask] | None = None) 
 
     def screened(name: str) -> Column:
         column = raw[name]
-        if not column.values or not (unfit := flaws([f"MY.{quoted_name(name)}"], raw, no_job)):
+        if not column.expressions and are_sound(column.values):
+            return column
+        if not (unfit := flaws([f"MY.{quoted_name(name)}"], raw, no_job)):
             return column
         codes = column.codes.copy()
         codes[np.array(list(unfit))] = len(column.cells)

@@ -99,13 +99,21 @@ class Classes(NamedTuple):
     examples: "Table"
 
 
+class _Columns(dict[str, Column]):
+    def __init__(self, build: Callable[[str], Column]) -> None:
+        self._build = build
+
+    def __missing__(self, name: str) -> Column:
+        self[name] = self._build(name)
+        return self[name]
+
+
 class Table:
     """Columns are named in lower case, and built when first read."""
 
     def __init__(self, length: int, build: Callable[[str], Column]) -> None:
         self.length = length
-        self._build = build
-        self._columns: dict[str, Column] = {}
+        self._columns = _Columns(build)
         self._classes: dict[tuple[str, ...], Classes] = {}
 
     @classmethod
@@ -122,12 +130,11 @@ class Table:
         return cls(len(ads), build)
 
     def __getitem__(self, name: str) -> Column:
-        if name not in self._columns:
-            self._columns[name] = self._build(name)
         return self._columns[name]
 
     def take(self, rows: Indices) -> "Table":
-        return Table(len(rows), lambda name: Column(self[name].codes[rows], self[name].cells))
+        columns = self._columns  # not self, which keeps its classes: that cycle would hold on to memory
+        return Table(len(rows), lambda name: Column(columns[name].codes[rows], columns[name].cells))
 
     def classes(self, names: Iterable[str]) -> Classes:
         varying = tuple(name for name in names if len(self[name].used) > 1)
