@@ -1,7 +1,7 @@
 BIN := .venv/bin
 KUNTUR := ../../$(BIN)/kuntur
 
-.PHONY: install demo test bench
+.PHONY: install demo test bench docs
 
 install: .venv/installed
 
@@ -25,6 +25,9 @@ test: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest
+
+docs: install
+	$(BIN)/python -m kuntur.app.reference > docs/configuration.md
 
 # GLIDEINWMS is the path of a glideinWMS checkout. Without it, the comparisons with it are left out.
 bench: .venv/installed-dev

@@ -55,6 +55,7 @@ def test_jobs_of_several_schedds_run_and_the_pool_is_left_as_it_was(attach, pool
     grid("up")
     assert {daemon["name"] for daemon in grid.json("status")["daemons"]} == {
         "master",
+        "procd",
         "shared_port",
         "collector",
     }

@@ -70,7 +70,10 @@ def test_attributes_reach_the_slot_as_text(grid):
     job = grid.job_file("cat $_CONDOR_MACHINE_AD", '+DESIRED_Sites = "Away,Home"')
     grid("run", job)
     (slot,) = grid.ads("condor_status", "-constraint", "PartitionableSlot")[:1]
-    assert slot["Motto"] == 'costs $(LOG) "now" # really \\'
+    assert (
+        grid("exec", "--", "condor_status", "-af", "Motto").splitlines()[0]
+        == 'costs $(LOG) "now" # really \\'
+    )
     assert (slot["Log"], slot["GLIDEIN_Site"], slot["TotalSlotCpus"], slot["TotalSlotMemory"]) == (
         "not a setting",
         "Home",
@@ -161,7 +164,12 @@ def test_a_dag_runs_its_nodes_on_pilots(grid):
         grid.job_file("echo one > first.txt"),
         grid.job_file("cat first.txt", "transfer_input_files = first.txt"),
     )
-    (grid.folder / "work.dag").write_text(f"JOB a {first.name}\nJOB b {second.name}\nPARENT a CHILD b\n")
+    (grid.folder / "dag.conf").write_text(
+        "DAGMAN_USE_STRICT = 0\nDAGMAN_USER_LOG_SCAN_INTERVAL = 1\n"
+    )  # it warns of /tmp
+    (grid.folder / "work.dag").write_text(
+        f"CONFIG dag.conf\nJOB a {first.name}\nJOB b {second.name}\nPARENT a CHILD b\n"
+    )
     grid("exec", "--", "condor_submit_dag", "-no_submit", "work.dag")
     grid("run", "work.dag.condor.sub")
     assert second.with_suffix(".0.out").read_text() == "one\n"

@@ -1,7 +1,6 @@
 """What other accounts, and the holder of a pilot's token, cannot do."""
 
 import json
-import os
 import subprocess
 
 import httpx
@@ -9,6 +8,8 @@ import psutil
 import pytest
 from support.grid import Grid, command_lines, eventually, local_pool
 from support.needs import needs_root
+
+from kuntur.app.processes import is_alive
 
 
 @pytest.fixture(scope="module")
@@ -139,5 +140,6 @@ def test_the_web_server_serves_only_its_files_and_takes_only_signed_reports(grid
         assert web.post("/reports", content=b" " * 200_000).status_code == 413
         (server,) = [each for each in grid.processes() if "kuntur.factory.web" in each.cmdline()]
         assert "CapEff:\t0000000000000000" in open(f"/proc/{server.pid}/status").read()  # noqa: SIM115
-        os.kill(server.pid, 9)
-        assert web.get("/", timeout=60).status_code == 404
+    server.kill()
+    eventually(lambda: not is_alive(server))
+    assert httpx.get(f"{web.base_url}/", timeout=60, trust_env=False).status_code == 404

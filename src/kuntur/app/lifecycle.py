@@ -1,9 +1,11 @@
 """Starting and stopping an instance."""
 
 import contextlib
+import re
 import signal
 import subprocess
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -20,8 +22,9 @@ from kuntur.core.errors import KunturError
 from kuntur.core.service import Alarm
 from kuntur.core.waiting import wait_until
 from kuntur.factory.fleet import Fleet
+from kuntur.frontend.schedds import Schedd
 
-_START_TIMEOUT = 120
+_START_TIMEOUT = 600  # a schedd with a million jobs takes minutes to read them
 _STOP_TIMEOUT = 30
 _RECALL_TIMEOUT = 75
 
@@ -67,7 +70,7 @@ def start(
             start_new_session=True,
         )
     try:
-        await_ready(instance, psutil.Process(process.pid))
+        _await_ready(instance, psutil.Process(process.pid))
     except BaseException:
         stop(layout)
         raise
@@ -84,36 +87,35 @@ def _greet_pool(instance: Instance, collector: str) -> None:
         ) from None
 
 
-def await_ready(instance: Instance, master: psutil.Process) -> None:
+def _await_ready(instance: Instance, master: psutil.Process) -> None:
     layout = instance.layout
 
     def ready() -> bool:
-        return all(layout.ready_file(role).exists() for role in instance.config.roles)
+        if not all(layout.ready_file(role).exists() for role in instance.config.roles):
+            return False
+        return not instance.config.has_builtin_pool or _count(instance, "false") is not None
 
     def broken() -> bool:
         log = layout.logs / "MasterLog"
-        deaths = (
-            log.read_text(errors="replace").rpartition("STARTING UP")[2].count("restarting ")
-            if log.exists()
-            else 0
-        )
-        return deaths > 3 or not is_alive(master)
+        text = log.read_text(errors="replace") if log.exists() else ""
+        return text.partition(f"** PID = {master.pid} ")[2].count("restarting ") > 2 or not is_alive(master)
 
-    wait_until(lambda: ready() or broken(), _START_TIMEOUT)
-    if not ready():
+    if not wait_until(lambda: broken() or ready(), _START_TIMEOUT) or broken():
         raise KunturError(
-            f"the instance did not start. The ends of its logs, in {layout.logs}:\n{_last_words(layout)}"
+            f"the instance did not start. From its logs in {layout.logs}:\n{_last_words(layout)}"
         )
 
 
 def _last_words(layout: Layout) -> str:
-    files = [*layout.logs.glob("*.stderr"), *layout.logs.glob("*.log"), *layout.logs.glob("*Log")]
-    ends = {
-        file.name: file.read_text(errors="replace").splitlines()[-2:]
+    files = [file for pattern in ("*.stderr", "*.log", "*Log") for file in sorted(layout.logs.glob(pattern))]
+    lines = [
+        f"  {file.name}: {line[:300]}"
         for file in files
-        if file.name != "ProcLog"
-    }
-    return "\n".join(f"  {name}: {line}" for name, lines in ends.items() for line in lines)
+        for line in file.read_text(errors="replace").splitlines()[-60:]
+        if file.suffix == ".stderr"
+        or re.search(r"ERROR[ :]|WARNING |exited with status [1-9]|died|Cannot", line)
+    ]
+    return "\n".join(lines[-15:])
 
 
 def stop(layout: Layout) -> None:
@@ -121,9 +123,10 @@ def stop(layout: Layout) -> None:
     found = find_processes(layout)
     family = with_descendants([process for same in found.values() for process in same])
     # A fast shutdown leaves running jobs to be reconnected. Without a master, tell what it left behind.
-    for process in found.get("master") or [same[0] for same in found.values()]:
+    leaders = {same[0] for name, same in found.items() if name != "procd"}
+    for process in found.get("master") or leaders:
         send(process, signal.SIGQUIT)
-    await_end({same[0] for same in found.values()}, _STOP_TIMEOUT)
+    await_end(leaders, _STOP_TIMEOUT)
     if not await_end(family, 1):
         for process in family:
             send(process, signal.SIGKILL)
@@ -178,15 +181,13 @@ def _recall_pilots(instance: Instance) -> list[str]:
         if fleet.inbox:
             fleet.inbox.close()
     if instance.config.has_builtin_pool and master_of(instance.layout):
-        wait_until(lambda: not _jobs_on_pilots(instance), 10)
+        wait_until(lambda: not _count(instance, "JobStatus == 2 && RemoteHost isnt undefined"), 10)
     return obstacles
 
 
-def _jobs_on_pilots(instance: Instance) -> bool:
+def _count(instance: Instance, constraint: str) -> int | None:
+    """Jobs in the instance's own queue, or None if the schedd does not answer."""
     try:
-        on_pilots = "JobStatus == 2 && RemoteHost isnt undefined"
-        return bool(
-            instance.tools.ads("condor_q", "-all", "-limit", "1", constraint=on_pilots, attributes=["ProcId"])
-        )
+        return Schedd(replace(instance.tools, timeout=_STOP_TIMEOUT), None).totals(constraint).total()
     except KunturError:
-        return False
+        return None

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 from pathlib import Path
 
 import psutil
@@ -16,12 +17,13 @@ def find_processes(layout: Layout) -> dict[str, list[psutil.Process]]:
     """By name, such as master, schedd or frontend; the oldest first, since daemons fork helpers."""
     found: dict[str, list[psutil.Process]] = {}
     owners = {layout.logs.stat().st_uid} if layout.logs.exists() else set()
+    marks = {(b"-log", bytes(layout.logs)), (b"-L", bytes(layout.logs / "ProcLog"))}
     for pid in psutil.pids():
         with contextlib.suppress(psutil.Error, OSError):
             words = Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")
-            if (b"-log", bytes(layout.logs)) in itertools.pairwise(words):
+            if not marks.isdisjoint(itertools.pairwise(words)):
                 process = psutil.Process(pid)
-                if (name := _name(process.cmdline())) and process.uids().real in owners:
+                if (name := _name([*map(os.fsdecode, words)])) and process.uids().real in owners:
                     found.setdefault(name, []).append(process)
     return {name: sorted(same, key=lambda process: process.create_time()) for name, same in found.items()}
 
@@ -29,7 +31,7 @@ def find_processes(layout: Layout) -> dict[str, list[psutil.Process]]:
 def _name(words: list[str]) -> str | None:
     if SERVICE_MODULE in words:
         return words[words.index("-log") - 1]
-    programs = (Path(word).name for word in words[: words.index("-log")])
+    programs = (Path(word).name for word in words[:4])  # its own name may follow a loader's
     return next((name.removeprefix("condor_") for name in programs if name.startswith("condor_")), None)
 
 

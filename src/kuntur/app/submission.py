@@ -1,5 +1,6 @@
 """One submit file's jobs, from condor_submit until they are done or cannot go on."""
 
+import codecs
 import re
 import secrets
 from pathlib import Path
@@ -40,7 +41,12 @@ class Submission:
         ours = [f"dagman_log = {verbatim(self._log_file)}", f'MY.KunturRun = "{self._tag}"']
         argv = [str(tools.runtime.program("condor_submit")), *self.schedd.selector, "-terse"]
         argv += [word for line in ours for word in ("-append", line)]
-        result = run_script([*argv, "-file", str(file)], timeout=_SUBMIT_TIMEOUT, env=tools.environment())
+        with file.open("rb") as content:
+            marked = content.read(3) == codecs.BOM_UTF8
+        # condor_submit takes the mark that Windows editors put first for part of a keyword.
+        argv += [f"SUBMIT_FILE={file}", "-"] if marked else ["-file", str(file)]
+        text = file.read_text("utf-8-sig", errors="replace") if marked else ""
+        result = run_script(argv, timeout=_SUBMIT_TIMEOUT, env=tools.environment(), stdin=text)
         if result.status != 0:
             message = f"condor_submit refused {file}:\n{(result.stderr.strip() or result.complaint)}"
             raise (KunturError if any(sign in message for sign in _NOT_THE_FILES_FAULT) else BadInputError)(

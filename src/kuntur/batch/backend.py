@@ -19,7 +19,7 @@ INDEX_VARIABLE = "KUNTUR_INDEX"
 
 
 class Options(Section):
-    """The keys that a back end adds to its entry."""
+    """Every back end takes these keys."""
 
     timeout: Seconds = 60
     """How long one call to the batch system may take."""

@@ -41,6 +41,8 @@ def _from_environment() -> Path | None:
 
 
 class SlurmOptions(Options):
+    """Pilots go to the Slurm that this host's `sbatch` submits to, as job arrays."""
+
     partition: Line | None = None
     """Default: the cluster's default partition."""
     account: Line | None = None

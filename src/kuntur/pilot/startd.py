@@ -116,11 +116,7 @@ class Startd:
     def _gpu_knobs(self) -> dict[str, object]:
         if not self._manifest["gpus"]:
             return {"STARTD_DETECT_GPUS": "", "MACHINE_RESOURCE_GPUs": 0}
-        return {
-            "SLOT_TYPE_1": f"GPUs={self._manifest['gpus']}, 100%",
-            "ENVIRONMENT_FOR_AssignedGPUs": "CUDA_VISIBLE_DEVICES",
-            "ENVIRONMENT_VALUE_FOR_UnAssignedGPUs": 10000,
-        }
+        return {"SLOT_TYPE_1": f"GPUs={self._manifest['gpus']}, 100%"}
 
     def tool(self, program: str, *arguments: str) -> Result:
         return run_script(

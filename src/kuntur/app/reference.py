@@ -1,0 +1,73 @@
+"""The configuration reference, written from the models. `make docs` saves it."""
+
+from collections.abc import Iterable
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from kuntur.app.network import NetworkConfig
+from kuntur.batch.backend import Options
+from kuntur.batch.slurm import SlurmOptions
+from kuntur.condor.config import CondorConfig
+from kuntur.core.accounts import AccountsConfig
+from kuntur.core.units import format_duration, parse_duration
+from kuntur.factory.config import Downtime, Entry, FactoryConfig
+from kuntur.frontend.config import FrontendConfig, GroupConfig, PoolConfig
+
+_INTRODUCTION = """\
+# Configuration
+
+<!-- Written by `make docs` from the models in the source. -->
+
+Kuntur reads the file named by `-c` or `KUNTUR_CONFIG`, or else `./kuntur.toml`. A host runs the roles whose
+sections are in its file. With no file, or one that has neither `[frontend]` nor `[factory]`, it runs both, with
+one `local` entry. `kuntur check` validates a file; `up` and `run` apply a changed one.
+
+| Kind of value | Written as |
+|---|---|
+| Size | `"16GB"`, `"1.5 GiB"`, `"512M"`. Units are binary, as in HTCondor. A bare number is MB. |
+| Duration | `"90s"`, `"30m"`, `"1h30m"`, `"2 days"`, `"1-12:00:00"`. A bare number is seconds. |
+| Expression | A ClassAd expression, as in a submit file. Put it in `'single quotes'`. |
+| Path | Relative to the file's folder. |
+
+Keys ignore letter case, and `-` stands for `_`. An unknown key is an error. The file is UTF-8, up to 16 MB.
+"""
+_TABLES: list[tuple[str, type[BaseModel], Iterable[str]]] = [
+    ("`[frontend]`", FrontendConfig, ()),
+    ("`[frontend.groups.NAME]`", GroupConfig, ()),
+    ("`[frontend.pool]`", PoolConfig, ()),
+    ("`[factory]`", FactoryConfig, ()),
+    ("`[factory.entries.NAME]`", Entry, ()),
+    ("An entry of any kind", Options, ()),
+    ('An entry with `kind = "slurm"`', SlurmOptions, Options.model_fields),
+    ("An entry's `downtimes = [{ ... }]`", Downtime, ()),
+    ("`[network]`", NetworkConfig, ()),
+    ("`[condor]`", CondorConfig, ()),
+    ("`[accounts]`", AccountsConfig, ()),
+]
+
+
+def reference_page() -> str:
+    return "\n".join([_INTRODUCTION, *(_table(*table) for table in _TABLES)])
+
+
+def _table(title: str, model: type[BaseModel], inherited: Iterable[str]) -> str:
+    rows = [
+        f"| `{key}` | {field.description}{_default(field)} |"
+        for key, field in model.model_fields.items()
+        if field.description and key not in inherited
+    ]
+    return "\n".join([f"## {title}\n\n{model.__doc__}\n\n| Key | Meaning |\n|---|---|", *rows, ""])
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return " Required."
+    if not isinstance(field.default, int | str):
+        return ""
+    is_duration = any(getattr(rule, "func", None) is parse_duration for rule in field.metadata)
+    return f" Default: {format_duration(int(field.default)) if is_duration else f'`{field.default}`'}."
+
+
+if __name__ == "__main__":
+    print(reference_page(), end="")
