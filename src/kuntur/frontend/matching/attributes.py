@@ -30,7 +30,7 @@ def job_attributes(config: FrontendConfig, offers: Sequence[Offer] = ()) -> list
 
 
 def slot_attributes(config: FrontendConfig, shapes: Iterable[Shape]) -> list[str]:
-    """What to ask of live slots. The collector adds the attributes that these refer to."""
+    """What to ask of live slots. Matching also needs whatever a slot's own values of these refer to."""
     texts = {value.text for shape in shapes for value in shape.ad.values() if isinstance(value, Expr)}
     return _each_once(
         reference.name
