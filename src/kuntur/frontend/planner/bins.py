@@ -11,7 +11,7 @@ def how_many(need: Need, run: Run) -> int:
     count = run[0] // need[0]
     for resource in 1, 2, 3:
         if need[resource] * count > run[resource]:
-            count = run[resource] // need[resource]
+            count = int(run[resource] // need[resource])
     return count
 
 

@@ -41,7 +41,7 @@ class Team:
         self.demand = Demand(matches.jobs[self.shapes], sizes.of_shape[order], sizes)
         self.trials: dict[int, Mask] = {}  # by entry: the shapes that it is worth one pilot to find out about
         self.paused: dict[int, np.ndarray] = {}  # by entry: until when each shape gets no such pilot
-        for index in matches.maybe.any(axis=0).nonzero()[0].tolist():
+        for index in np.flatnonzero(matches.maybe.any(axis=0)).tolist():
             self.trials[index] = matches.maybe[self.shapes, index]
         self.runnable: Mask = np.logical_or.reduce([self.fits.any(axis=0), *self.trials.values()])
         self._suited: dict[Size, Mask] = {}
