@@ -8,7 +8,7 @@ from kuntur.core.messages import Offer
 from kuntur.frontend.config import FrontendConfig
 from kuntur.frontend.demand import Demand
 from kuntur.frontend.learning import Lessons
-from kuntur.frontend.matching import job_attributes, slot_attributes
+from kuntur.frontend.matching import slot_attributes
 from kuntur.frontend.model import Snapshot
 from kuntur.frontend.premises import FrontendPremises
 from kuntur.frontend.slots import query_slots
@@ -31,7 +31,7 @@ class Observer:
     def snapshot(self, offers: Sequence[Offer], patience: float, *, learn: bool = False) -> Snapshot:
         # Offers, then slots, then jobs: a job that starts meanwhile is never counted as waiting for a full slot.
         slots = query_slots(self._tools, self._config, self._slot_attributes)
-        shapes, unknown = self._demand.gather(job_attributes(self._config, offers), patience)
+        shapes, unknown = self._demand.gather(patience)
         known, self._slot_attributes = self._slot_attributes, slot_attributes(self._config, shapes)
         if slots and not set(self._slot_attributes) <= set(known):
             fuller = {

@@ -31,7 +31,7 @@ class _Run(NamedTuple):
 
 def read_history(path: Path, config: FrontendConfig, offers: Sequence[Offer]) -> tuple[list[Ad], list[Job]]:
     """The distinct ads, and the jobs with their times counted from the first submission."""
-    shapes = group_jobs((run.ad for run in _runs(path) if run), config, offers)
+    shapes = group_jobs((run.ad for run in _runs(path) if run), config)
     names = sorted({name for shape in shapes for name in shape.ad})
     ads: dict[tuple[Value, ...], int] = {}
     found, skipped = [], 0
