@@ -12,13 +12,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from bench.live import Grid, instance, verdict
+from bench.live import Grid, eventually, instance, node_by_hand, verdict
 from bench.matching_cases import RULES, make_entries, make_jobs
 from bench.matching_peer import count_match, load_peer
 from bench.matching_runs import make_offers
 from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout
-from kuntur.frontend.matching import match
+from kuntur.frontend.matching import match, start_expression
 from kuntur.frontend.observer import Observer
 from kuntur.frontend.planner import plan
 
@@ -46,6 +46,13 @@ def fill(grid: Grid, jobs: int) -> None:
         grid("exec", "--", "condor_submit", "-terse", "many.sub", timeout=600)
 
 
+def negotiate(grid: Grid, start: str) -> None:
+    """Let the negotiator offer the queue a slot, as in any pool that has one. It takes no job."""
+    with node_by_hand(grid, start=f"({start}) && TARGET.MaxRuntime < 0"):
+        eventually(lambda: grid.ads("condor_q", "-limit", "1", "-constraint", "AutoClusterId >= 0"), 300)
+    eventually(lambda: not grid.ads("condor_status"))
+
+
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     began = time.perf_counter()
     result = work()
@@ -60,7 +67,10 @@ def compare(grid: Grid, checkout: Path) -> float:
     peer = load_peer(checkout)
     load_peer(checkout, "lib.logSupport").log = logging.getLogger("glideinwms")
     (schedd,) = [ad["Name"] for ad in grid.ads("condor_status", "-schedd")]
-    wanted = [(name, "s" if name == "DESIRED_Sites" else "i") for name in ("RequestCpus", "RequestMemory", *RULE.reads)]
+    wanted = [
+        (name, "s" if name == "DESIRED_Sites" else "i")
+        for name in ("RequestCpus", "RequestMemory", *RULE.reads)
+    ]
 
     def our_cycle() -> Any:
         snapshot = Observer(config, ours.frontend_premises).snapshot(offers, patience=600)
@@ -74,15 +84,21 @@ def compare(grid: Grid, checkout: Path) -> float:
     for _ in range(ROUNDS):
         cycle, snapshot = timed(our_cycle)
         query, jobs = timed(their_query)
-        matching, counts = timed(lambda jobs=jobs: count_match(peer, RULE.python, jobs, entries, [n for n, _ in wanted]))
+        matching, counts = timed(
+            lambda jobs=jobs: count_match(peer, RULE.python, jobs, entries, [n for n, _ in wanted])
+        )
         rounds.append((cycle, query, matching))
     matches = match(snapshot, config)
     if Counter(counts) != Counter(dict(zip(entries, (matches.jobs @ matches.fits).tolist(), strict=True))):
         raise SystemExit("the two sides disagree on how many jobs match each entry")
     cycle, query, matching = map(statistics.median, zip(*rounds, strict=True))
-    print(f"{len(jobs):,} idle jobs of {len(snapshot.shapes):,} shapes, {ENTRIES} entries; medians of {ROUNDS}:")
+    print(
+        f"  {len(jobs):,} idle jobs of {len(snapshot.shapes):,} shapes, {ENTRIES} entries; medians of {ROUNDS}:"
+    )
     print(f"  glideinWMS: query {query:.2f} s + countMatch {matching:.2f} s")
-    print(f"  Kuntur: slots, jobs, matching and packing {cycle:.2f} s (the first cycle: {rounds[0][0]:.2f} s)")
+    print(
+        f"  Kuntur: slots, jobs, matching and packing {cycle:.2f} s (the first cycle: {rounds[0][0]:.2f} s)"
+    )
     return (query + matching) / cycle
 
 
@@ -96,10 +112,17 @@ def main() -> int:
         os.kill(frontend, signal.SIGSTOP)  # its own cycles would compete with those that are measured
         try:
             fill(grid, 5000 if options.quick else 100_000)
+            print("A queue that has never been offered a slot:")
+            print(f"  {compare(grid, options.glideinwms):.1f} times faster", flush=True)
+            negotiate(grid, start_expression(Instance.load(Layout(grid.state)).config.frontend, "main"))
+            print("The same queue after one negotiation:")
             ratio = compare(grid, options.glideinwms)
         finally:
             os.kill(frontend, signal.SIGKILL)
-    print(f"  {ratio:.1f} times faster" + ("" if options.quick else f"; target {TARGET}: {verdict(ratio >= TARGET)}"))
+    print(
+        f"  {ratio:.1f} times faster"
+        + ("" if options.quick else f"; target {TARGET}: {verdict(ratio >= TARGET)}")
+    )
     return 0 if options.quick or ratio >= TARGET else 1
 
 

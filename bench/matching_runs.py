@@ -96,7 +96,7 @@ def run_kuntur(case: Case) -> Measured:
     config = FrontendConfig(match=rule.classad)
 
     def group_and_plan() -> Snapshot:
-        snapshot = Snapshot(time.time(), offers, group_jobs(jobs.values(), config, offers))
+        snapshot = Snapshot(time.time(), offers, group_jobs(jobs.values(), config))
         plan(snapshot, config)
         return snapshot
 

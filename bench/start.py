@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import random
-import signal
 import statistics
 import subprocess
 import sys
@@ -12,10 +11,9 @@ from pathlib import Path
 
 import psutil
 
-from bench.live import COMMAND, Grid, eventually, instance, verdict
+from bench.live import COMMAND, Grid, eventually, instance, node_by_hand, verdict
 from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout
-from kuntur.core.files import private_folder, write_atomically
 
 FLOOR_TIMES = 2
 HELP_TIMES = 10
@@ -24,28 +22,6 @@ CLOCK = "date +%s.%N"
 
 # The pool of the floor is Kuntur's own, with its quick negotiator, but no pilot may come.
 NO_PILOTS = '[frontend]\n[factory.entries.local]\nkind = "local"\nmax_pilots = 0'
-BY_HAND = """
-RELEASE_DIR = {root}
-LOCAL_DIR = {folder}
-LOCK = $(LOCAL_DIR)/log
-LOCAL_CONFIG_FILE =
-DAEMON_LIST = MASTER STARTD
-COLLECTOR_HOST = 127.0.0.1:{port}
-CCB_ADDRESS = $(COLLECTOR_HOST)
-NETWORK_INTERFACE = 127.0.0.1
-BIND_ALL_INTERFACES = false
-USE_SHARED_PORT = false
-SEC_TOKEN_DIRECTORY = $(LOCAL_DIR)/tokens
-SEC_CLIENT_AUTHENTICATION_METHODS = IDTOKENS
-SEC_USE_FAMILY_SESSION = false
-ALLOW_DAEMON = submit-side@matchsession, condor@*
-RUNBENCHMARKS = false
-BENCHMARKS_JOBLIST =
-JAVA =
-DOCKER =
-SINGULARITY =
-BASE_CGROUP =
-"""
 
 
 def settle() -> None:
@@ -81,21 +57,10 @@ def with_kuntur() -> float:
 def by_hand(daemon: str) -> float:
     with instance(NO_PILOTS) as grid:
         ours = Instance.load(Layout(grid.state))
-        account, folder = ours.services_account, grid.folder / "node"
-        for name in ("log", "execute", "spool", "tokens"):
-            private_folder(folder / name, account.uid)
-        token = ours.issuer.token(f"{account.name}@{ours.domain}")
-        write_atomically(folder / "tokens/token", token + "\n", owner=account.uid)
-        (folder / "config").write_text(BY_HAND.format(root=ours.runtime.root, folder=folder, port=ours.port))
         _, output = submit(grid, ours)
         settle()
-        began = time.time()
-        argv = [*account.prefix(as_service=True), ours.runtime.program(daemon), "-f"]
-        with subprocess.Popen(argv, env={"CONDOR_CONFIG": str(folder / "config")}) as node:
-            try:
-                return started_at(output) - began
-            finally:
-                node.send_signal(signal.SIGQUIT)
+        with node_by_hand(grid, daemon) as began:
+            return started_at(output) - began
 
 
 def summary(seconds: list[float]) -> str:

@@ -75,7 +75,7 @@ def test_it_affects_only_itself(case):
 
 def test_complaint_15_bad_expressions_do_not_stop_the_frontend():
     config = FrontendConfig(match=RULE)
-    shapes = group_jobs([*(ad for ad, _ in BROKEN.values()), *[job()] * 80], config, OFFERS)
+    shapes = group_jobs([*(ad for ad, _ in BROKEN.values()), *[job()] * 80], config)
     assert "Memory" in slot_attributes(config, shapes)
     decided = plan(Snapshot(0, OFFERS, shapes), config)
     assert sum(entry.wanted for entry in decided.entries) == 10
@@ -128,5 +128,5 @@ def test_a_cycle_through_a_live_slot_is_not_evaluated():
 
 def test_a_broken_deferral_time_does_not_stop_grouping():
     config = FrontendConfig()
-    shapes = group_jobs([job(DeferralTime=Expr("DeferralTime + DeferralTime")), job()], config, OFFERS)
+    shapes = group_jobs([job(DeferralTime=Expr("DeferralTime + DeferralTime")), job()], config)
     assert [shape.jobs for shape in shapes] == [1, 1]

@@ -101,7 +101,7 @@ def test_grouping_changes_no_answer(rng):
     few = [ad | {"M": 1} if "m" not in map(str.lower, ad) else ad for ad in _jobs(rng, 4)]
     twins = [{**ad, name: same} for ad in few for name in ad if ad[name] == 1 for same in (1, 1.0, True)]
     jobs = rng.choices(few + twins, k=40)
-    shapes = group_jobs(jobs, FrontendConfig(**settings), offers)
+    shapes = group_jobs(jobs, FrontendConfig(**settings))
 
     def answers(ads, counts):
         matches, tally = matched(ads, offers, **settings), Counter()

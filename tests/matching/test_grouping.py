@@ -4,16 +4,16 @@ import time
 import tracemalloc
 
 import pytest
-from matching_kit import job, offer
+from matching_kit import job
 
 from kuntur.condor.ads import Expr
 from kuntur.frontend.config import FrontendConfig
-from kuntur.frontend.matching import group_jobs, job_attributes, slot_attributes
+from kuntur.frontend.matching import RUNNABLE, group_jobs, job_attributes, slot_attributes
 from kuntur.frontend.model import Shape
 
 
 def grouped(jobs, **config):
-    return group_jobs(jobs, FrontendConfig(**config), [offer()])
+    return group_jobs(jobs, FrontendConfig(**config))
 
 
 def counts(jobs, **config):
@@ -89,7 +89,7 @@ def test_attributes_to_ask_for():
     config = FrontendConfig(
         match="MY.A == TARGET.B && C", groups={"g": {"query": "D", "match": "time() > MY.a"}}
     )
-    asked = {name.lower() for name in job_attributes(config, [offer()])}
+    asked = {name.lower() for name in job_attributes(config, RUNNABLE)}
     assert {"requirements", "requestgpus", "maxruntime", "a", "c", "d"} <= asked
     assert not {"b", "time", "imagesize"} & asked
     shape = Shape({"Requirements": Expr("TARGET.E && MY.F"), "F": Expr("TARGET.G")}, 1)

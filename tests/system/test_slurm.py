@@ -111,6 +111,18 @@ def test_down_cancels_queued_and_running_pilots_even_of_a_changed_entry(make_gri
     assert slurm.jobs() == []
 
 
+def test_a_job_whose_pilot_slurm_ends_runs_again(make_grid, slurm, gate):
+    grid = make_grid(in_slurm("cpus = 4\nmax_pilots = 1"), env=slurm.env)
+    grid("up")
+    cluster = grid.submit(gate.wait, count=4)
+    eventually(lambda: gate.arrivals == 4)
+    slurm("scancel", *slurm.jobs())  # as at a pre-emption: every process gets the signal, the jobs too
+    eventually(lambda: gate.arrivals == 8 or grid.history(cluster))
+    gate.open()
+    eventually(lambda: not grid.states(cluster))
+    assert [job.get("ExitCode") for job in grid.history(cluster)] == [0] * 4
+
+
 def test_a_refusal_by_slurm_reaches_the_user(make_grid, slurm):
     grid = make_grid(in_slurm('partition = "mian"'), env=slurm.env)
     assert "Slurm has no partition mian, only closed, main" in grid("check")

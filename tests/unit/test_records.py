@@ -7,7 +7,13 @@ import pytest
 from kuntur.batch.backend import Job, State
 from kuntur.core.errors import KunturError
 from kuntur.factory.ledger import Ledger, count_pilots
-from kuntur.factory.records import Phase, Pilot, Report, after_poll, after_report
+from kuntur.factory.records import Phase, Pilot, Report, after_report
+from kuntur.factory.records import after_poll as after_answer
+
+
+def after_poll(pilot, job, now):
+    return after_answer(pilot, {pilot.id: job} if job else {}, now)
+
 
 NEW = Pilot("tag.0", "campus", "vo", "main", "site", submitted=100)
 QUEUED = after_poll(NEW, Job("tag.0", "7_0", State.QUEUED, note="Priority"), 101)
@@ -23,6 +29,11 @@ def test_one_empty_answer_loses_no_pilot():
     assert after_poll(missing, None, 230).phase == Phase.RUNNING
     assert after_poll(after_poll(missing, Job("tag.0", "7_0", State.RUNNING), 230), None, 400).live
     assert after_poll(missing, None, 261).phase == Phase.LOST
+
+
+def test_a_pilot_that_alone_is_missing_is_soon_given_up():
+    others = {"tag.1": Job("tag.1", "7_1", State.QUEUED)}
+    assert after_answer(after_answer(QUEUED, others, 200), others, 206).phase == Phase.LOST
 
 
 def test_a_submission_that_never_happened_is_given_up_and_revived_if_it_did():

@@ -13,7 +13,6 @@ from kuntur.core.errors import BadInputError, KunturError
 from kuntur.core.messages import Offer
 from kuntur.frontend import why
 from kuntur.frontend.learning import Lessons
-from kuntur.frontend.matching import job_attributes
 from kuntur.frontend.model import Shape, Snapshot
 from kuntur.frontend.observer import Observer
 from kuntur.frontend.queue import waiting
@@ -38,7 +37,7 @@ class Inquiry:
 
     def obstacles(self, schedd: Schedd, constraint: str, *, failing_counts: bool) -> list[tuple[Shape, str]]:
         offers = self.offers()
-        shapes = waiting(schedd, job_attributes(self.config, offers), constraint)
+        shapes = waiting(schedd, self.config, constraint)
         if not shapes or (self._has_entries and not offers):  # the factory may be restarting
             return []
         now = time.time()
@@ -53,7 +52,7 @@ class Inquiry:
         if ad.get("JobStatus") == 1:
             snapshot = self.snapshot()
             itself = f"ClusterId == {ad['ClusterId']} && ProcId == {ad['ProcId']}"
-            if shapes := waiting(schedd, job_attributes(self.config, snapshot.offers), itself):
+            if shapes := waiting(schedd, self.config, itself):
                 return why.waiting_job(ad, shapes[0], snapshot, self.config)
             _, ad = _find(job, [schedd], itself)  # it may have started meanwhile
         return why.not_waiting_for_a_pilot(ad)

@@ -38,6 +38,7 @@ def _places(instance: Instance) -> dict[str, object]:
         "RELEASE_DIR": verbatim(instance.runtime.root),
         "LIBEXEC": verbatim(instance.runtime.libexec),
         "LOCAL_DIR": verbatim(instance.layout.condor),
+        "CONDOR_IDS": f"{instance.services_account.uid}.{instance.services_account.gid}",
         "LOCK": "$(LOCAL_DIR)/lock",
         "LOCAL_DISK_LOCK_DIR": "$(LOCK)",
     }

@@ -48,6 +48,7 @@ class EndedPilot:
 class Status:
     folder: str
     running: bool = False
+    ports: dict[str, int] = field(default_factory=dict)
     services: list[Process] = field(default_factory=list)
     daemons: list[Process] = field(default_factory=list)
     entries: list[EntryStatus] = field(default_factory=list)
@@ -62,6 +63,7 @@ def status_of(layout: Layout) -> Status:
         return status
     found = {name: Process(name, same[0].pid) for name, same in find_processes(layout).items()}
     roles = instance.config.roles
+    status.ports = {"port": instance.port, "web_port": instance.web_port}
     status.running = "master" in found
     status.services = [found[role] for role in roles if role in found]
     status.daemons = [process for name, process in found.items() if name not in roles]

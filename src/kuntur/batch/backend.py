@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from functools import cache
 from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
@@ -53,6 +53,12 @@ class State(StrEnum):
     ENDED = "ended"
 
 
+class Cancel(Enum):
+    IF_QUEUED = auto()  # a job that has started meanwhile must be left alone
+    GENTLY = auto()  # a running job's script, and none of its children, gets SIGTERM
+    BY_FORCE = auto()
+
+
 @dataclass(frozen=True)
 class Job:
     id: str
@@ -89,8 +95,7 @@ class Backend(ABC, Generic[OptionsT]):
         """This instance's jobs, including those that ended lately."""
 
     @abstractmethod
-    def cancel(self, handles: Sequence[str], *, only_queued: bool) -> None:
-        """With `only_queued`, a job that has started meanwhile must be left alone."""
+    def cancel(self, handles: Sequence[str], how: Cancel) -> None: ...
 
     @abstractmethod
     def hosts(self) -> list[str]:

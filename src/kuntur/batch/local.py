@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from kuntur.batch.backend import INDEX_VARIABLE, Backend, Batch, Job, Options, State
+from kuntur.batch.backend import INDEX_VARIABLE, Backend, Batch, Cancel, Job, Options, State
 from kuntur.core.commands import CommandError, CommandTimeoutError
 from kuntur.core.messages import Size
 
@@ -81,11 +81,11 @@ class Local(Backend[Options]):
             return Job(record.name, record.name, State.ENDED, int(lines[1])), None
         return Job(record.name, record.name, State.ENDED, note="killed"), None
 
-    def cancel(self, handles: Sequence[str], *, only_queued: bool) -> None:
-        for handle in () if only_queued else handles:
+    def cancel(self, handles: Sequence[str], how: Cancel) -> None:
+        for handle in () if how == Cancel.IF_QUEUED else handles:
             with contextlib.suppress(ProcessLookupError, FileNotFoundError):
                 if group := self._read(self.place.folder / handle)[1]:
-                    os.killpg(group, signal.SIGTERM)
+                    os.killpg(group, signal.SIGTERM if how == Cancel.GENTLY else signal.SIGKILL)
 
     def hosts(self) -> list[str]:
         return ["127.0.0.1"]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from kuntur.batch.backend import INDEX_VARIABLE, Backend, Batch, Job, Options, State
+from kuntur.batch.backend import INDEX_VARIABLE, Backend, Batch, Cancel, Job, Options, State
 from kuntur.core.commands import CommandError, output_of
 from kuntur.core.section import ConfigPath, Line
 
@@ -34,6 +34,11 @@ _STOPPED = {
 }
 _FIELDS = "Name:|,ArrayTaskID:|,ArrayJobID:|,State:|,exit_code:|,Reason:"
 _IDS_PER_CALL = 2000
+_CANCEL_FLAGS: dict[Cancel, list[list[str]]] = {
+    Cancel.IF_QUEUED: [["--state=PENDING"]],
+    Cancel.GENTLY: [["--state=PENDING"], ["--state=RUNNING", "--batch", "--signal=TERM"]],
+    Cancel.BY_FORCE: [[]],
+}
 
 
 def _from_environment() -> Path | None:
@@ -99,10 +104,10 @@ class Slurm(Backend[SlurmOptions]):
             return Job(job_id, handle, State.ENDED, note=state.lower().replace("_", " "))
         return Job(job_id, handle, State.RUNNING)
 
-    def cancel(self, handles: Sequence[str], *, only_queued: bool) -> None:
-        which = ["--state=PENDING"] if only_queued else []
+    def cancel(self, handles: Sequence[str], how: Cancel) -> None:
         for start in range(0, len(handles), _IDS_PER_CALL):
-            self._call("scancel", "--quiet", *which, *handles[start : start + _IDS_PER_CALL])
+            for flags in _CANCEL_FLAGS[how]:
+                self._call("scancel", "--quiet", *flags, *handles[start : start + _IDS_PER_CALL])
 
     def hosts(self) -> list[str]:
         listing = self._call("sinfo", "--all", "--noheader", "--Node", "--format=%P %o")

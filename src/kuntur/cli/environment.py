@@ -8,17 +8,13 @@ import click
 
 from kuntur.cli.context import Context
 from kuntur.cli.output import json_option, show_json
-from kuntur.condor.tools import Tools
 from kuntur.core.errors import BadInputError
 
+# For root these insist that the daemons' account could read the configuration with no capability.
+_DAEMON_CONTROLS = ("condor_on", "condor_off", "condor_restart", "condor_reconfig")
 _factory_option = click.option(
     "--factory", is_flag=True, help="With an existing pool: aim at the instance's own collector instead."
 )
-
-
-def _tools(context: Context, factory: bool) -> Tools:
-    instance = context.require_running()
-    return instance.tools if factory else instance.pool_tools
 
 
 @click.command("exec", context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
@@ -27,7 +23,10 @@ def _tools(context: Context, factory: bool) -> Tools:
 @click.pass_obj
 def execute(context: Context, factory: bool, command: tuple[str, ...]) -> None:
     """Run COMMAND with HTCondor's tools aimed at the pool, as in: kuntur exec -- condor_q"""
-    environment = _tools(context, factory).environment()
+    instance = context.require_running()
+    environment = (instance.tools if factory else instance.pool_tools).environment()
+    if command[0] in _DAEMON_CONTROLS:
+        command = (*instance.services_account.prefix(as_service=True), *command)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that
     try:
         os.execvpe(command[0], command, environment)
@@ -41,7 +40,8 @@ def execute(context: Context, factory: bool, command: tuple[str, ...]) -> None:
 @click.pass_obj
 def env(context: Context, factory: bool, as_json: bool) -> None:
     """Print the variables that aim HTCondor's tools at the pool, for: eval "$(kuntur env)" """
-    variables = _tools(context, factory).variables()
+    instance = context.require_running()
+    variables = (instance.tools if factory else instance.pool_tools).variables()
     if as_json:
         show_json(variables)
     else:

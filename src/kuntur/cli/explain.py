@@ -35,7 +35,7 @@ def plan(context: Context, jobs: Path | None, slots: Path | None, as_json: bool)
         now = time.time()
         entries = context.config.factory.entries if context.config.factory else {}
         offers = [entry.offer(name, now) for name, entry in entries.items()]
-        snapshot = Snapshot(now, offers, read_jobs(jobs, config, offers))
+        snapshot = Snapshot(now, offers, read_jobs(jobs, config))
     else:
         from kuntur.app.inquiry import Inquiry
 

@@ -12,3 +12,8 @@ class Expr(NamedTuple):
 
 Value = bool | int | float | str | Expr | None  # None is undefined
 Ad = Mapping[str, Value]  # names are spelled as their writer spelled them; HTCondor ignores their case
+
+
+def whole(value: Value) -> int:
+    """0 for what is not a number."""
+    return int(value) if isinstance(value, int | float) and abs(value) < 2**62 else 0

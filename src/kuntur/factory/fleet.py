@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable
 
-from kuntur.batch.backend import Place
+from kuntur.batch.backend import Cancel, Place
 from kuntur.core.files import write_atomically
 from kuntur.core.service import Alarm
 from kuntur.factory.inbox import Inbox
@@ -14,6 +14,9 @@ from kuntur.factory.premises import FactoryPremises
 from kuntur.factory.records import Pilot, after_report
 from kuntur.factory.shelf import Shelf
 from kuntur.factory.site import Site
+
+_TIME_TO_LEAVE = 30
+_FORCE_INTERVAL = 5
 
 
 class Fleet:
@@ -48,7 +51,7 @@ class Fleet:
         for site in self._sites.values():
             site.step(now)
 
-    def cancel(self, pilots: Iterable[Pilot], *, only_queued: bool) -> None:
+    def cancel(self, pilots: Iterable[Pilot], how: Cancel) -> None:
         """At the sites that are free; the caller comes back for the rest."""
         by_site = defaultdict(list)
         for pilot in pilots:
@@ -56,16 +59,17 @@ class Fleet:
                 by_site[pilot.site].append(pilot)
         for key, batch in by_site.items():
             if self.site(key).free:
-                self.site(key).cancel(batch, only_queued=only_queued)
+                self.site(key).cancel(batch, how)
 
     def recall(self, timeout: float) -> list[str]:
         """Cancel every pilot, and wait until they are gone. Returns what stands in the way if some are not."""
-        deadline = time.monotonic() + timeout
-        insist_at = time.monotonic() + 5
-        while (live := self.ledger.live()) and time.monotonic() < deadline:
-            insist = time.monotonic() > insist_at
-            insist_at += 5 * insist
-            self.cancel((pilot for pilot in live if insist or not pilot.cancelled), only_queued=False)
+        began = time.monotonic()
+        forced_at = began + _TIME_TO_LEAVE
+        while (live := self.ledger.live()) and time.monotonic() < began + timeout:
+            if time.monotonic() > forced_at:
+                forced_at += _FORCE_INTERVAL
+                self.cancel(live, Cancel.BY_FORCE)
+            self.cancel((pilot for pilot in live if not pilot.cancelled), Cancel.GENTLY)
             self.catch_up(time.time())
             for site in self._sites.values():
                 site.expect_news()

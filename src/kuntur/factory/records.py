@@ -1,5 +1,6 @@
 """What the factory knows about a pilot, and how news from the batch system or the pilot changes that."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -9,8 +10,10 @@ from kuntur.batch.backend import Job, State
 from kuntur.pilot.bootstrap import FAILURES
 
 # How long a pilot may be absent from its batch system's answers before it counts as gone.
-UNSEEN_DEADLINE = 5  # its submission may not have happened
-VANISHED_DEADLINE = 60  # one empty answer from a confused batch system must not bring a second set of pilots
+_DEADLINE = 5
+_DEADLINE_IF_ALL_ARE = (
+    60  # an empty answer from a confused batch system must not bring a second set of pilots
+)
 
 
 class Phase(StrEnum):
@@ -86,9 +89,9 @@ def after_report(pilot: Pilot, report: Report, now: float) -> Pilot:
     return replace(pilot, reason=pilot.farewell or pilot.reason)
 
 
-def after_poll(pilot: Pilot, job: Job | None, now: float) -> Pilot:
-    if job is None:
-        return _missing(pilot, now)
+def after_poll(pilot: Pilot, jobs: Mapping[str, Job], now: float) -> Pilot:
+    if (job := jobs.get(pilot.id)) is None:
+        return _missing(pilot, now, alone=bool(jobs))
     if pilot.handle != job.handle or pilot.missing_since or not pilot.live:
         pilot = replace(pilot, handle=job.handle, missing_since=None, ended=None)
     if job.state == State.ENDED:
@@ -102,13 +105,13 @@ def after_poll(pilot: Pilot, job: Job | None, now: float) -> Pilot:
     return replace(pilot, phase=phase, started=started, reason=reason)
 
 
-def _missing(pilot: Pilot, now: float) -> Pilot:
+def _missing(pilot: Pilot, now: float, *, alone: bool) -> Pilot:
     if pilot.farewell or pilot.cancelled:
         return _ended(pilot, Job(pilot.id, pilot.handle, State.ENDED), now)
     if pilot.missing_since is None:
         return replace(pilot, missing_since=now)
     unseen = pilot.phase == Phase.SUBMITTING
-    if now - pilot.missing_since < (UNSEEN_DEADLINE if unseen else VANISHED_DEADLINE):
+    if now - pilot.missing_since < (_DEADLINE if unseen or alone else _DEADLINE_IF_ALL_ARE):
         return pilot
     reason = "it never reached the batch system" if unseen else "the batch system no longer knows it"
     return replace(pilot, phase=Phase.LOST, ended=now, reason=reason)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from kuntur.auth.sealing import SealKey
+from kuntur.batch.backend import Cancel
 from kuntur.condor.board import Board
 from kuntur.core.errors import KunturError
 from kuntur.core.messages import Offer, Pilots, Request
@@ -79,7 +80,7 @@ class Factory:
             for pilot in self._ledger.live()
             if pilot.phase == Phase.QUEUED and self._overdue(pilot, now)
         ]
-        self._fleet.cancel(overdue, only_queued=True)
+        self._fleet.cancel(overdue, Cancel.IF_QUEUED)
         if now >= self._prune_at:
             self._prune_at = now + 3600
             self._ledger.prune(now - self._config.keep_records)
@@ -138,7 +139,7 @@ class Factory:
         if order.cancel:
             # The newest go: the oldest are nearest the front of the queue.
             queued = sorted((p for p in own if p.phase != Phase.RUNNING), key=lambda p: (p.submitted, p.id))
-            self._fleet.cancel(queued[-order.cancel :], only_queued=True)
+            self._fleet.cancel(queued[-order.cancel :], Cancel.IF_QUEUED)
         key = self._site_keys[request.entry]
         site = self._fleet.site(key)
         if not order.submit or not site.free:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from kuntur.batch.backend import Batch, Job, Place, State, backend_class
+from kuntur.batch.backend import Batch, Cancel, Job, Place, State, backend_class
 from kuntur.core.commands import CommandTimeoutError
 from kuntur.core.errors import KunturError
 from kuntur.core.service import Alarm
@@ -87,11 +87,11 @@ class Site:
             return []
         return [pilot for pilot in pilots if pilot.id not in present]
 
-    def cancel(self, pilots: Sequence[Pilot], *, only_queued: bool) -> None:
+    def cancel(self, pilots: Sequence[Pilot], how: Cancel) -> None:
         def cancel() -> Outcome:
-            self._backend.cancel([pilot.handle for pilot in pilots], only_queued=only_queued)
+            self._backend.cancel([pilot.handle for pilot in pilots], how)
             jobs = self._backend.poll()
-            spared = {job.id for job in jobs if only_queued and job.state != State.ENDED}
+            spared = {job.id for job in jobs if how == Cancel.IF_QUEUED and job.state != State.ENDED}
             if spared:  # they have started, or else the batch system is slow: do not press it
                 self._rest_until = time.monotonic() + _PAUSE_AFTER_ERROR
             return lambda now: self._record(jobs, now, {pilot.id for pilot in pilots} - spared)
@@ -119,9 +119,7 @@ class Site:
         changes = [
             (
                 pilot,
-                after_poll(
-                    replace(pilot, cancelled=True) if key in cancelled else pilot, by_id.get(key), now
-                ),
+                after_poll(replace(pilot, cancelled=True) if key in cancelled else pilot, by_id, now),
             )
             for key, pilot in pilots.items()
         ]

@@ -2,13 +2,12 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-from kuntur.core.errors import KunturError
 from kuntur.frontend.config import FrontendConfig
 from kuntur.frontend.model import Shape
 from kuntur.frontend.premises import FrontendPremises
-from kuntur.frontend.queue import waiting
+from kuntur.frontend.queue import all_waiting
 from kuntur.frontend.schedds import Schedd, find_schedds
 
 _MISSED_FOR = 1800  # a schedd that has left the collector may only be restarting
@@ -27,12 +26,13 @@ class _Watch:
     def busy(self) -> bool:
         return self.thread is not None and self.thread.is_alive()
 
-    def ask(self, attributes: Sequence[str]) -> None:
+    def ask(self, config: FrontendConfig) -> None:
         started = time.monotonic()
+        expected = None if self.problem else sum(shape.jobs for shape in self.shapes)
         try:
-            fresh = waiting(self.schedd, attributes)
-        except (KunturError, OSError) as error:
-            self.shapes, self.problem = [], str(error)
+            fresh = all_waiting(self.schedd, config, expected)
+        except Exception as error:  # whatever went wrong, this schedd's demand is now unknown
+            self.shapes, self.problem = [], str(error) or repr(error)
         else:
             since = {_identity(shape): shape.since for shape in self.shapes}
             self.shapes = [shape._replace(since=since.get(_identity(shape), time.time())) for shape in fresh]
@@ -55,7 +55,7 @@ class Demand:
         self._watches: dict[str | None, _Watch] = {}
         self._awaited: set[_Watch] = set()
 
-    def gather(self, attributes: Sequence[str], patience: float) -> tuple[list[Shape], list[str]]:
+    def gather(self, patience: float) -> tuple[list[Shape], list[str]]:
         """The shapes, and what is unknown. A schedd that is late counts with its last answer."""
         now = time.monotonic()
         for schedd in find_schedds(self._config, self._premises):
@@ -64,7 +64,7 @@ class Demand:
         due = [watch for watch in self._watches.values() if not watch.busy and now >= watch.rest_until]
         self._awaited = {watch for watch in due if watch.took < patience}
         for watch in due:
-            watch.thread = threading.Thread(target=self._ask, args=[watch, attributes], daemon=True)
+            watch.thread = threading.Thread(target=self._ask, args=[watch], daemon=True)
             watch.thread.start()
         for watch in self._awaited:
             if watch.thread:
@@ -78,7 +78,7 @@ class Demand:
         ]
         return shapes, unknown if self._watches else ["the collector lists no schedd"]
 
-    def _ask(self, watch: _Watch, attributes: Sequence[str]) -> None:
-        watch.ask(attributes)
+    def _ask(self, watch: _Watch) -> None:
+        watch.ask(self._config)
         if watch not in self._awaited:
             self._on_late_answer()

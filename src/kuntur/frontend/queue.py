@@ -1,43 +1,45 @@
 """One schedd's waiting jobs. The schedd groups them, so the cost here follows shapes, not jobs."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 
-from kuntur.condor.ads import Ad
-from kuntur.frontend.matching import RUNNABLE
+from kuntur.condor.ads import Ad, whole
+from kuntur.frontend.autoclusters import PLAIN, plain_jobs
+from kuntur.frontend.config import FrontendConfig
+from kuntur.frontend.matching import RUNNABLE, group_jobs, job_attributes
 from kuntur.frontend.model import Shape
 from kuntur.frontend.schedds import Schedd
 
 _FACTORY = "JobMaterializeDigestFile"  # only jobs that are materialised late have one, one for each cluster
-_BOOKKEEPING = {"Id", "JobCount", "JobIds", "ServerTime", "MyType", "TargetType", _FACTORY}
+_GOING_ON = "(JobMaterializePaused ?: 0) == 0"
 _CLUSTER = [_FACTORY, "TotalSubmitProcs", "JobMaterializeNextProcId", "JobMaterializeLimit", "JobsPresent"]
 
 
-def waiting(schedd: Schedd, attributes: Sequence[str], constraint: str = "true") -> list[Shape]:
+def all_waiting(schedd: Schedd, config: FrontendConfig, expected: int | None) -> list[Shape]:
+    """`expected` is about how many there are, if known. It only chooses the cheaper way to ask."""
+    quick = plain_jobs(schedd, job_attributes(config), expected)
+    if quick is None:
+        return waiting(schedd, config, "true")
+    groups, more = quick
+    return group_jobs([*groups, *(_grouped(schedd, config, f"!({PLAIN})") if more else ())], config)
+
+
+def waiting(schedd: Schedd, config: FrontendConfig, constraint: str) -> list[Shape]:
+    return group_jobs(_grouped(schedd, config, constraint), config)
+
+
+def _grouped(schedd: Schedd, config: FrontendConfig, constraint: str) -> list[Ad]:
     # The schedd tests each group against the constraint too, and a group lacks most attributes.
     wanted = f"MyType is undefined || ({constraint}) && ({RUNNABLE})"
-    rows = schedd.jobs("-group-by", constraint=wanted, attributes=[*attributes, _FACTORY])
+    rows = schedd.jobs("-group-by", constraint=wanted, attributes=[*job_attributes(config), _FACTORY])
     counts = [whole(row.get("JobCount")) for row in rows]
     by_factory = defaultdict(list)
     for index, row in enumerate(rows):
         if row.get(_FACTORY):
             by_factory[row[_FACTORY]].append(index)
-    for cluster in (
-        schedd.jobs("-factory", constraint="!JobMaterializePaused", attributes=_CLUSTER) if by_factory else ()
-    ):
-        _spread(_yet_to_come(cluster), by_factory[cluster.get(_FACTORY)], counts)
-    return [
-        Shape(
-            {name: value for name, value in row.items() if name not in _BOOKKEEPING},
-            count,
-            str(row.get("JobIds", "")).partition(" ")[0],
-        )
-        for row, count in zip(rows, counts, strict=True)
-    ]
-
-
-def whole(value: object) -> int:
-    return int(value) if isinstance(value, int | float) and abs(value) < 2**62 else 0
+    if by_factory:
+        for cluster in schedd.jobs("-factory", constraint=_GOING_ON, attributes=_CLUSTER):
+            _spread(_yet_to_come(cluster), by_factory[cluster.get(_FACTORY)], counts)
+    return [{**row, "JobCount": count} for row, count in zip(rows, counts, strict=True)]
 
 
 def _yet_to_come(cluster: Ad) -> int:

@@ -4,14 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from kuntur.condor.ads import Ad
+from kuntur.condor.ads import Ad, whole
 from kuntur.condor.expr import literal
 from kuntur.condor.tools import Tools
 from kuntur.core.messages import Pilots, Size
 from kuntur.frontend.config import FrontendConfig
 from kuntur.frontend.learning import NODES_KEPT
 from kuntur.frontend.model import Slot, Snapshot
-from kuntur.frontend.queue import whole
 
 _AMOUNTS = ("Cpus", "Memory", "Disk", "GPUs")
 _ATTRIBUTES = (
@@ -29,9 +28,14 @@ def own_slots(config: FrontendConfig) -> str:
 
 def query_slots(tools: Tools, config: FrontendConfig, attributes: Sequence[str]) -> list[Slot]:
     constraint = f'{own_slots(config)} && (PartitionableSlot =?= true || Activity == "Idle")'
-    return to_slots(
-        tools.ads("condor_status", constraint=constraint, attributes=[*_ATTRIBUTES, *attributes]), config
-    )
+    ads = []
+    if "availablegpus" in map(
+        str.lower, attributes
+    ):  # it refers to each GPU's ad, by names that we cannot know
+        ads = tools.ads("condor_status", constraint=f"{constraint} && TotalGPUs > 0")
+        constraint += " && (TotalGPUs > 0) =!= true"
+    ads += tools.ads("condor_status", constraint=constraint, attributes=[*_ATTRIBUTES, *attributes])
+    return to_slots(ads, config)
 
 
 def to_slots(ads: Iterable[Ad], config: FrontendConfig) -> list[Slot]:

@@ -1,9 +1,8 @@
 """Which jobs count, and which attributes of jobs and slots matching needs to be given."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from kuntur.condor.ads import Expr
-from kuntur.core.messages import Offer
 from kuntur.frontend.config import FrontendConfig
 from kuntur.frontend.matching.needs import REQUESTS
 from kuntur.frontend.matching.reach import attribute_references
@@ -18,13 +17,10 @@ RUNNABLE = (
 )
 
 
-def job_attributes(config: FrontendConfig, offers: Sequence[Offer] = ()) -> list[str]:
-    """What to group jobs by. The schedd adds the attributes that these refer to.
-
-    Offers hold only constants, so they add nothing.
-    """
+def job_attributes(config: FrontendConfig, *more_rules: str) -> list[str]:
+    """What to group jobs by. The schedd adds the attributes that these refer to."""
     names = ["Requirements", *(request.attribute for request in REQUESTS)]
-    for text in (RUNNABLE, *rule_texts(config)):
+    for text in (*more_rules, *rule_texts(config)):
         names += [reference.name for reference in attribute_references(text) if reference.scope != "target"]
     return _each_once(names)
 

@@ -1,7 +1,7 @@
 """From an ad for each job to a shape for each set of jobs that matching cannot tell apart."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
@@ -10,7 +10,6 @@ import numpy as np
 from kuntur.condor.adfiles import read_ads
 from kuntur.condor.ads import Ad
 from kuntur.condor.expr_bulk import FALSE
-from kuntur.core.messages import Offer
 from kuntur.frontend.config import FrontendConfig
 from kuntur.frontend.matching.attributes import RUNNABLE, job_attributes
 from kuntur.frontend.matching.rules import of_job_alone, rule_texts
@@ -23,14 +22,14 @@ from kuntur.frontend.model import Shape
 _BATCH = 1024  # few enough ads to stay in the processor's cache
 
 
-def read_jobs(path: Path | str, config: FrontendConfig, offers: Sequence[Offer] = ()) -> list[Shape]:
+def read_jobs(path: Path | str, config: FrontendConfig) -> list[Shape]:
     """The shapes of the runnable jobs in a file of condor_q's output."""
-    return group_jobs(read_ads(path), config, offers)
+    return group_jobs(read_ads(path), config)
 
 
-def group_jobs(jobs: Iterable[Ad], config: FrontendConfig, offers: Sequence[Offer] = ()) -> list[Shape]:
+def group_jobs(jobs: Iterable[Ad], config: FrontendConfig) -> list[Shape]:
     """The runnable jobs' shapes, in order of first appearance. An ad with JobCount stands for that many."""
-    tally = Tally(of_every_job(job_attributes(config, offers), rule_texts(config)))
+    tally = Tally(of_every_job(job_attributes(config, RUNNABLE), rule_texts(config)))
     remaining = iter(jobs)
     while batch := list(islice(remaining, _BATCH)):
         tally.add(batch)
