@@ -35,7 +35,12 @@ request_disk = $(disk)
 queue cpus, memory, disk, runtime, sites from items
 """
 # No factory, so that no pilot takes the jobs.
-CONFIG = f"[frontend]\nmatch = '{RULE.classad}'\nquery_timeout = 600\n[condor.settings]\nKUNTUR_HEARTBEAT_TIMEOUT = 7200"
+CONFIG = f"""[frontend]
+match = '{RULE.classad}'
+query_timeout = 600
+[condor.settings]
+KUNTUR_HEARTBEAT_TIMEOUT = 7200
+"""
 
 
 def fill(grid: Grid, jobs: int) -> None:

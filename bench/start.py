@@ -119,7 +119,7 @@ def idle(seconds: float) -> bool:
         share = sum(used - before[process] for process, used in after.items()) / seconds
         memory = sum(process.memory_full_info().pss for process in after) / 2**20
         print(
-            f"An idle instance, {len(after)} processes over {seconds:.0f} s: {memory:.0f} MB (PSS), {share:.1%} of a core;",
+            f"Idle, {len(after)} processes over {seconds:.0f} s: {memory:.0f} MB (PSS), {share:.1%} of a core;",
             end=" ",
         )
         print(f"target {IDLE_SHARE:.0%}: {verdict(share < IDLE_SHARE)}")

@@ -87,7 +87,8 @@ class Grid:
         name = f"job{next(self._numbers)}"
         (self.folder / f"{name}.sh").write_text(f"#!/bin/sh\n{script}\n")
         (self.folder / f"{name}.sh").chmod(0o755)
-        text = f"executable = {name}.sh\narguments = $(Process)\noutput = {name}.$(Process).out\n{lines}\nqueue {count}\n"
+        text = f"executable = {name}.sh\narguments = $(Process)\noutput = {name}.$(Process).out\n"
+        text += f"{lines}\nqueue {count}\n"
         (self.folder / f"{name}.sub").write_text(text)
         return self.folder / f"{name}.sub"
 
@@ -98,7 +99,10 @@ class Grid:
         )
 
     def states(self, cluster):
-        return [ad["JobStatus"] for ad in self.ads("condor_q", cluster, "-attributes", "JobStatus")]
+        return [
+            ad["JobStatus"]
+            for ad in self.ads("condor_q", cluster, "-attributes", "ClusterId,ProcId,JobStatus")
+        ]
 
     def history(self, cluster):
         return self.ads("condor_history", cluster)

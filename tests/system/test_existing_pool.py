@@ -18,7 +18,8 @@ def pool(tmp_path_factory):
 @pytest.fixture
 def attach(make_grid, pool):
     def attach(frontend="", entry="", **options):
-        section = f'[frontend.pool]\ncollector = "127.0.0.1:{pool.port}"\ntoken_file = "read"\npilot_token_file = "join"'
+        section = f'[frontend.pool]\ncollector = "127.0.0.1:{pool.port}"\n'
+        section += 'token_file = "read"\npilot_token_file = "join"'
         grid = make_grid(local_pool(f"{frontend}\n{section}", entry, idle="10s", **options))
         (grid.folder / "read").write_text(pool.token("frontend", "READ"))
         (grid.folder / "join").write_text(pool.token("pilot", "ADVERTISE_STARTD"))

@@ -14,6 +14,7 @@ MATCH = r"""match = '''
     && regexp("^\w+\$?$", TARGET.GLIDEIN_Site)
 '''"""
 ENTRY = """cpus = 2
+walltime = "1d"
 attrs = { GLIDEIN_Site = "Home", Log = "not a setting", Motto = 'costs $(LOG) "now" # really \\' }
 """
 
@@ -122,6 +123,10 @@ def test_a_held_job_is_explained(grid):
 )
 def test_a_job_that_no_entry_can_run_is_explained(grid, lines, reason):
     assert reason in grid("run", grid.job_file(lines=lines), status=1)
+
+
+def test_a_job_submitted_on_hold_is_explained(grid):
+    assert "submitted on hold" in grid("run", grid.job_file(lines="hold = true"), status=1)
 
 
 def test_jobs_that_can_run_finish_beside_one_that_cannot(grid):

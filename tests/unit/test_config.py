@@ -65,6 +65,8 @@ def kuntur(tmp_path, monkeypatch):
         ("cpus = 8", "downtimes = [{ start = 2030-01-02, end = 2030-01-01 }]", ["end must come after start"]),
         ('"16GB"', "16GB", ["line 9", 'memory = "16GB"']),
         ('"16GB"', "“16GB”", ["line 9", 'memory = "16GB"']),
+        ("cpus = 8", "cpus =\xa08", ["line 8", "NO-BREAK SPACE"]),
+        (" || ", "\xa0|| ", ["frontend.match", "NO-BREAK SPACE"]),
         ("GLIDEIN_Site = ", "Memory = ", ["campus.attrs.Memory", "reserved"]),
         ("GLIDEIN_Site = ", '"a b" = ', ["not a ClassAd attribute name"]),
         ('"Campus"', '"a\\nSTART = true"', ["attrs.GLIDEIN_Site", "one line"]),

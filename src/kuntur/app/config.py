@@ -13,6 +13,7 @@ from kuntur.condor.config import CondorConfig
 from kuntur.core.accounts import AccountsConfig
 from kuntur.core.errors import BadInputError
 from kuntur.core.section import Section, plain_key
+from kuntur.core.spelling import odd_character
 from kuntur.factory.config import FactoryConfig
 from kuntur.frontend.config import FrontendConfig
 
@@ -88,12 +89,11 @@ def _read(file: Path) -> dict[str, Any]:
 
 def _offending_line(text: str, message: str) -> str:
     place = re.search(r"at line (\d+)", message)
-    line = text.split("\n")[int(place[1]) - 1 if place else -1].strip()[:200]
-    unquoted = re.fullmatch(r"""([\w-]+)\s*=\s*([^"'\[{#]+?)\s*(#.*)?""", line)
-    advice = (
-        f'\n  Text needs straight quotes: {unquoted[1]} = "{unquoted[2].strip("“”„")}"' if unquoted else ""
-    )
-    return f"\n  {line}{advice if 'overwrite' not in message else ''}" if line else ""
+    line = text.split("\n")[int(place[1]) - 1 if place else -1].strip(" \t")[:200]
+    unquoted = re.fullmatch(r"""([\w-]+)\s*=\s*([^\s"'\[{#][^"'#]*?)\s*(#.*)?""", line)
+    if unquoted and "overwrite" not in message and "\xa0" not in line:
+        return f'\n  {line}\n  Text needs straight quotes: {unquoted[1]} = "{unquoted[2].strip("“”„")}"'
+    return f"{odd_character(line)}\n  {line}".rstrip()
 
 
 def _describe(problem: ErrorDetails) -> list[str]:

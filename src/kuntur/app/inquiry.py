@@ -19,6 +19,7 @@ from kuntur.frontend.queue import waiting
 from kuntur.frontend.schedds import Schedd, find_schedds
 
 _PATIENCE = 10
+_FULL = "{} already runs as many jobs as MAX_JOBS_RUNNING allows, so more pilots would not help"
 
 
 class Inquiry:
@@ -35,6 +36,9 @@ class Inquiry:
     def snapshot(self) -> Snapshot:
         return self._observer.snapshot(self.offers(), _PATIENCE)
 
+    def full_schedds(self) -> list[str]:
+        return [_FULL.format(each) for each in find_schedds(self.config, self._premises) if each.room() == 0]
+
     def obstacles(self, schedd: Schedd, constraint: str, *, failing_counts: bool) -> list[tuple[Shape, str]]:
         offers = self.offers()
         shapes = waiting(schedd, self.config, constraint)
@@ -49,6 +53,8 @@ class Inquiry:
             raise BadInputError(f'"{job}" is not a job; write it as condor_q does, such as 12.0 or 12')
         constraint = f"ClusterId == {int(parts[1])}" + (f" && ProcId == {int(parts[2])}" if parts[2] else "")
         schedd, ad = _find(job, find_schedds(self.config, self._premises, schedd_name), constraint)
+        if ad.get("JobStatus") == 1 and schedd.room() == 0:
+            return why.Answer(why.job_id(ad), "idle", _FULL.format(schedd))
         if ad.get("JobStatus") == 1:
             snapshot = self.snapshot()
             itself = f"ClusterId == {ad['ClusterId']} && ProcId == {ad['ProcId']}"

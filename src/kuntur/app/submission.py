@@ -1,8 +1,10 @@
 """One submit file's jobs, from condor_submit until they are done or cannot go on."""
 
 import codecs
+import contextlib
 import re
 import secrets
+import time
 from pathlib import Path
 
 from kuntur.app.instance import Instance
@@ -14,6 +16,7 @@ from kuntur.pilot.knobs import verbatim
 from kuntur.pilot.script import run_script
 
 _SUBMIT_TIMEOUT = 3600
+_LOGS_KEPT_FOR = 90 * 86400
 _NOT_THE_FILES_FAULT = ("Failed to connect", "Can't find address", "AUTHENTICATE", "Failed to create cluster")
 
 
@@ -32,6 +35,10 @@ class Submission:
         self._log_file = (
             private_folder(instance.layout.runs, instance.services_account.uid) / f"{self._tag}.log"
         )
+        for old in self._log_file.parent.iterdir():  # of runs that left jobs behind
+            with contextlib.suppress(FileNotFoundError):
+                if old.stat().st_mtime < time.time() - _LOGS_KEPT_FOR:
+                    old.unlink()
         self._log_file.touch(0o600)
         self.log = JobLog(self._log_file)
 

@@ -87,7 +87,7 @@ class Watch:
     def _explain(self, idle: list[str]) -> None:
         if idle:
             answer = self._inquiry.why(idle[0], self._submission.schedd.name)
-            if answer.state == "idle":
+            if answer.state in ("idle", "held"):
                 # A reason that differs only in its numbers is no news.
                 self._tell_once(
                     re.sub(r"[\d.,]+", "", answer.reason), f"Job {answer.job} waits: {answer.reason}"

@@ -77,6 +77,8 @@ class Backend(ABC, Generic[OptionsT]):
     options_model: ClassVar[type[Options]] = Options
     poll_interval: ClassVar[tuple[float, float]] = (1, 30)  # just after a change, and when nothing happens
 
+    usual_walltime: ClassVar[int] = 86400
+
     def __init__(self, options: OptionsT, place: Place) -> None:
         self.options = options
         self.place = place

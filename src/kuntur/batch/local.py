@@ -26,6 +26,7 @@ _MEGABYTE = 1024**2
 
 class Local(Backend[Options]):
     poll_interval = (0.2, 2)
+    usual_walltime = 30 * 86400  # nobody else waits for this machine, so long jobs need not be cut short
 
     @classmethod
     def usual_size(cls, cpus: int | None) -> tuple[Size, int]:

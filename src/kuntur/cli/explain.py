@@ -31,6 +31,7 @@ def plan(context: Context, jobs: Path | None, slots: Path | None, as_json: bool)
     WANTED is the further pilots needed to start all waiting jobs at once; PRESSURE is how many to keep queued now.
     """
     config = context.config.frontend or FrontendConfig()
+    warnings: list[str] = []
     if jobs:
         now = time.time()
         entries = context.config.factory.entries if context.config.factory else {}
@@ -41,14 +42,15 @@ def plan(context: Context, jobs: Path | None, slots: Path | None, as_json: bool)
 
         inquiry = Inquiry(context.require_running())
         config, snapshot = inquiry.config, inquiry.snapshot()
+        warnings = [*snapshot.unknown, *inquiry.full_schedds()]
     if slots:
         snapshot = with_pilots_of(snapshot, to_slots(read_ads(slots), config))
     decided = planner.plan(snapshot, config)
     if as_json:
         entries_, unmatched = map(vars, decided.entries), map(vars, decided.unmatched)
-        show_json({"entries": list(entries_), "unmatched": list(unmatched), "unknown": snapshot.unknown})
+        show_json({"entries": list(entries_), "unmatched": list(unmatched), "warnings": warnings})
         return
-    for problem in snapshot.unknown:
+    for problem in warnings:
         say(f"warning: {problem}")
     show_table(
         ["ENTRY", "WANTED", "PRESSURE", "REASON"],

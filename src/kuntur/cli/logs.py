@@ -1,6 +1,7 @@
 """logs."""
 
 import os
+import re
 from pathlib import Path
 
 import click
@@ -19,6 +20,8 @@ _DAEMON_LOGS = {
     "schedd": "SchedLog",
     "shadow": "ShadowLog",
 }
+# The collector notes every poll of the roles.
+_ROUTINE = re.compile(r"^\S+ \S+ (Query info:|Got QUERY_|\w+ *: Updating \.\.\.).*\n", re.MULTILINE)
 
 
 @click.command()
@@ -55,7 +58,8 @@ def logs(context: Context, names: tuple[str, ...], lines: int, follow: bool, as_
 
 
 def _read(file: Path) -> str:
-    return file.read_text(errors="replace") if file.exists() else ""
+    text = file.read_text(errors="replace") if file.exists() else ""
+    return _ROUTINE.sub("", text)
 
 
 def _pilot_log(instance: Instance, name: str, others: dict[str, Path]) -> str:

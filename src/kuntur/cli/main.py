@@ -80,7 +80,7 @@ class _Commands(click.Group):
 @click.version_option(package_name="kuntur")
 @click.pass_context
 def main(ctx: click.Context, config: Path | None, folder: Path | None) -> None:
-    """Kuntur turns HTCondor into a grid: submit ordinary jobs, and it sends pilots to the clusters that can run them."""
+    """Kuntur turns HTCondor into a grid: it sends pilots to the clusters that can run your jobs."""
     from kuntur.cli.context import Context
 
     ctx.obj = Context(config, folder)

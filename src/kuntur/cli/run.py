@@ -113,7 +113,7 @@ def _summarise(submission: Submission, seconds: float, as_json: bool) -> None:
         stuck = [*submission.log.jobs(Stage.HELD), *submission.log.jobs(Stage.IDLE)]
         clusters = " ".join(dict.fromkeys(job.partition(".")[0] for job in stuck))
         say(
-            f"{plural(left, 'job')} cannot go on, and stayed in the queue. To remove: kuntur exec -- condor_rm {clusters}"
+            f"{plural(left, 'job')} cannot go on, and stayed queued. To remove: kuntur exec -- condor_rm {clusters}"
         )
 
 

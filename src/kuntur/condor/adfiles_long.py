@@ -6,6 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from kuntur.condor.ads import Expr, Value
+from kuntur.condor.old_syntax import from_old
 
 BANNER = r"(?:--|#|\*\*\*|\$ |Total for |All queues are empty|\d+ jobs; )[^\n]*"
 
@@ -17,7 +18,6 @@ _REAL = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _CONSTANTS: dict[str, Value] = {"true": True, "false": False, "undefined": None}
 # In this format a backslash is an ordinary character, except before a quote that does not end the line.
 _STRING = re.compile(r'"((?:[^"\\]|\\"(?!\Z)|\\)*+)"')
-_ORDINARY_BACKSLASH = re.compile(r'\\(?!"(?!\Z))')
 _CACHED_LINES = 20_000
 
 
@@ -49,7 +49,7 @@ def _value(text: str) -> Value:
         return float(text)
     if text.lower() in _CONSTANTS:
         return _CONSTANTS[text.lower()]
-    return Expr(_ORDINARY_BACKSLASH.sub(r"\\\\", text))
+    return Expr(from_old(text))
 
 
 def long_ads(first: str, blocks: Iterator[str]) -> Iterator[dict[str, Value] | BadRecord]:

@@ -10,6 +10,7 @@ import classad2
 from kuntur.condor.ads import Ad, Expr, Value
 from kuntur.condor.expr_literals import ERROR, literal, record
 from kuntur.condor.expr_syntax import Reference, joined, scan
+from kuntur.core.spelling import odd_character
 
 __all__ = ["ERROR", "checked", "evaluate", "literal", "references"]
 
@@ -27,7 +28,7 @@ def checked(text: str) -> str:
         classad2.ExprTree(f"({line})")  # without the brackets, whatever follows a ";" is ignored
     except (classad2.ClassAdException, ValueError):
         hint = '; compare with "==", not "="' if any(t.text == "=" for t in scan(text).tokens) else ""
-        raise ValueError(f"is not a valid ClassAd expression{hint}") from None
+        raise ValueError(f"is not a valid ClassAd expression{hint or odd_character(text)}") from None
     return line
 
 

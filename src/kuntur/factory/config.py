@@ -99,8 +99,8 @@ class Entry(Section):
     """The slot offers this, or what is free if that is less. Default: 20GB a core, or for `local` a share."""
     gpus: Count = 0
     """A pilot that finds fewer fails validation."""
-    walltime: Annotated[Seconds, Field(ge=10)] = 86400
-    """How long a pilot may run."""
+    walltime: Annotated[Seconds, Field(ge=10)] | None = None
+    """How long a pilot may run. Default: 24h, or for `local` 30d."""
     retire_before: Seconds | None = None
     """A pilot takes no new job this close to its wall time. Default: a quarter of it."""
     max_pilots: Count | None = None
@@ -132,7 +132,7 @@ class Entry(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.retire_before and self.retire_before >= self.walltime:
+        if self.retire_before and self.retire_before >= self.pilot_walltime:
             raise ValueError("retire_before must be shorter than walltime")
         for what, names in (
             ("attrs", [key.lower() for key in self.attrs]),
@@ -141,6 +141,10 @@ class Entry(Section):
             if twice := sorted(name for name in names if names.count(name) > 1):
                 raise ValueError(f'{what} has the name "{twice[0]}" twice')
         return self
+
+    @property
+    def pilot_walltime(self) -> int:
+        return self.walltime or backend_class(self.kind).usual_walltime
 
     @property
     def options(self) -> Options:
@@ -156,7 +160,7 @@ class Entry(Section):
             "GLIDEIN_Site": name,
             "GLIDEIN_CPUS": size.cpus,
             "GLIDEIN_MaxMemMBs": size.memory,
-            "GLIDEIN_Max_Walltime": self.walltime,
+            "GLIDEIN_Max_Walltime": self.pilot_walltime,
             # Pilots carry this host's HTCondor.
             "Arch": {"x86_64": "X86_64"}.get(platform.machine(), platform.machine()),
         }
@@ -164,7 +168,7 @@ class Entry(Section):
         return Offer(
             name,
             size,
-            *lifetime(self.walltime, self.retire_before),
+            *lifetime(self.pilot_walltime, self.retire_before),
             max_pilots=usual_most if self.max_pilots is None else self.max_pilots,
             max_queued=self.max_queued,
             priority=self.priority,

@@ -70,7 +70,7 @@ class Launcher:
             secrets=ascii(secrets),
             no_python=NO_PYTHON,
         )
-        return Batch(tag, count, script, offer.size, entry.walltime)
+        return Batch(tag, count, script, offer.size, entry.pilot_walltime)
 
     def _manifest(self, entry: Entry, offer: Offer, request: Request) -> Manifest:
         try:

@@ -11,6 +11,7 @@ from kuntur.frontend.queue import all_waiting
 from kuntur.frontend.schedds import Schedd, find_schedds
 
 _MISSED_FOR = 1800  # a schedd that has left the collector may only be restarting
+_ROOM_KNOWN_FOR = 5
 _REST = 3  # a schedd gets this many times as long to itself as it took to answer
 
 
@@ -21,6 +22,9 @@ class _Watch:
         self.problem = "has not answered yet"
         self.listed_at = self.rest_until = self.took = 0.0
         self.thread: threading.Thread | None = None
+        self._expected: int | None = None
+        self._room: int | None = None
+        self._room_until = 0.0
 
     @property
     def busy(self) -> bool:
@@ -28,9 +32,10 @@ class _Watch:
 
     def ask(self, config: FrontendConfig) -> None:
         started = time.monotonic()
-        expected = None if self.problem else sum(shape.jobs for shape in self.shapes)
         try:
-            fresh = all_waiting(self.schedd, config, expected)
+            fresh = all_waiting(self.schedd, config, self._expected)
+            self._expected = sum(shape.jobs for shape in fresh)
+            fresh = self._startable(fresh)
         except Exception as error:  # whatever went wrong, this schedd's demand is now unknown
             self.shapes, self.problem = [], str(error) or repr(error)
         else:
@@ -39,6 +44,14 @@ class _Watch:
             self.problem = ""
         self.took = time.monotonic() - started
         self.rest_until = time.monotonic() + (min(_REST * self.took, 30) if self.took > 0.25 else 0)
+
+    def _startable(self, shapes: list[Shape]) -> list[Shape]:
+        """Each shape is capped by itself, so that jobs which can run nowhere crowd out no others."""
+        if shapes and time.monotonic() > self._room_until:
+            self._room, self._room_until = self.schedd.room(), time.monotonic() + _ROOM_KNOWN_FOR
+        if (room := self._room) is None:
+            return shapes
+        return [shape._replace(jobs=min(shape.jobs, room)) for shape in shapes if room]
 
 
 def _identity(shape: Shape) -> int:

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kuntur.condor.ads import Ad
+from kuntur.condor.ads import Ad, whole
+from kuntur.condor.expr_literals import literal
 from kuntur.condor.tools import Tools
 from kuntur.core.errors import BadInputError, KunturError
 from kuntur.core.spelling import unknown
@@ -26,6 +27,8 @@ class Schedd:
         return ["-name", self.name] if self.name else []
 
     def jobs(self, *arguments: str, constraint: str, attributes: Sequence[str] = ()) -> list[Ad]:
+        if attributes and "-group-by" not in arguments:
+            attributes = ["ClusterId", "ProcId", *attributes]  # condor_q drops ads whose ids look the same
         words = [*self.selector, "-allusers", *arguments]
         return self.tools.ads("condor_q", *words, constraint=constraint, attributes=attributes)
 
@@ -39,6 +42,15 @@ class Schedd:
         return Counter(
             {state: int(count) for count, state in re.findall(r"(\d+) (idle|running|held)", line[0])}
         )
+
+    def room(self) -> int | None:
+        """How many more jobs it will run at once, if the collector knows."""
+        which = f"Name == {literal(self.name)}" if self.name else "true"
+        facts = ["MaxJobsRunning", "TotalRunningJobs"]
+        ads = self.tools.ads("condor_status", "-schedd", constraint=which, attributes=facts)
+        if not ads or "MaxJobsRunning" not in ads[0]:
+            return None
+        return max(whole(ads[0]["MaxJobsRunning"]) - whole(ads[0].get("TotalRunningJobs")), 0)
 
 
 def find_schedds(config: FrontendConfig, premises: FrontendPremises, only: str | None = None) -> list[Schedd]:

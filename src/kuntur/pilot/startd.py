@@ -72,7 +72,6 @@ class Startd:
             "FILETRANSFER_PLUGINS": "$(LIBEXEC)/curl_plugin,$(LIBEXEC)/data_plugin",
             "STARTER_JOB_ENVIRONMENT": "PATH=/usr/local/bin:/usr/bin:/bin",
             "RUNBENCHMARKS": "false",
-            "BENCHMARKS_JOBLIST": "",
             "JAVA": "",
             "DOCKER": "",
             "SINGULARITY": "",
