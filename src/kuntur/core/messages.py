@@ -58,6 +58,7 @@ class Offer:
     down: str = ""  # the reason, during a downtime
     health: Health = Health()
     pilots: tuple[Pilots, ...] = ()
+    cut_short: tuple[str, ...] = ()  # pilots that lately ended, perhaps with jobs still on them
     queue_timeout: int = 0  # the longest that a pilot may wait, and so its token must last
     revision: str = ""  # changes with the entry's configuration
     public_key: str = ""  # credentials are sealed to it
