@@ -24,7 +24,7 @@ test: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 docs: install
 	$(BIN)/python -m kuntur.app.reference > docs/configuration.md

@@ -5,13 +5,13 @@ import secrets
 import signal
 import subprocess
 
-from kuntur.app.network import free_port
 from kuntur.condor.config import CondorConfig
 from kuntur.condor.runtime import find_runtime
 from kuntur.condor.tools import Tools
 from kuntur.core.accounts import AccountsConfig, accounts_for
 from kuntur.core.errors import KunturError
 from kuntur.core.files import private_folder, write_atomically
+from kuntur.core.ports import free_port
 from support.grid import eventually
 
 _CONFIG = """
@@ -40,6 +40,7 @@ ALLOW_NEGOTIATOR = $(ALLOW_ADMINISTRATOR)
 ALLOW_READ = *@theirs
 ALLOW_ADVERTISE_STARTD = pilot@theirs
 NEGOTIATOR_INTERVAL = 2
+NEGOTIATOR_CYCLE_DELAY = 1
 NEGOTIATOR_MIN_INTERVAL = 1
 SCHEDD_MIN_INTERVAL = 1
 BASE_CGROUP =

@@ -8,7 +8,7 @@ import shutil
 import socket
 import subprocess
 
-from kuntur.app.network import free_port
+from kuntur.core.ports import free_port
 from support.grid import eventually
 
 PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged")

@@ -86,12 +86,13 @@ def test_a_schedd_that_hangs_delays_no_other_and_causes_no_removal(attach, pool,
     try:
         eventually(lambda: "schedd two@: condor_q did not answer" in grid("logs", "frontend"))
         output = submit(pool, grid, "one@", 'requirements = GLIDEIN_Site == "here"')
-        eventually(lambda: ran(output))
+        # The pool's own negotiator waits for the schedd that hangs, so the job itself starts only later.
+        eventually(lambda: grid.pilots("here") == (0, 1))
         assert slurm.jobs() == queued
     finally:
         os.kill(second.pid, signal.SIGCONT)
         pool("condor_rm", "-name", "two@", "-all")
-    eventually(lambda: not slurm.jobs())
+    eventually(lambda: ran(output) and not slurm.jobs())
 
 
 def test_tokens_that_cannot_work_are_named(attach, pool):

@@ -10,7 +10,7 @@ import httpx
 import pytest
 from support.grid import eventually, local_pool
 
-from kuntur.app.processes import is_alive
+from kuntur.app.processes import is_alive, send
 
 
 def first_ended(grid):
@@ -136,6 +136,21 @@ def test_a_pilot_retires_and_ends_before_its_wall_time(make_grid, gate):
     gate.open()
     assert (eventually(lambda: grid.history(endless))[0]["ExitCode"], gate.arrivals) == (0, 2)
     assert slot["KunturPilot"] not in eventually(lambda: grid.history(late))[0]["LastRemoteHost"]
+
+
+def test_a_job_whose_node_dies_runs_again_at_once(make_grid, gate, work_dir):
+    grid = make_grid(local_pool(entry=f'max_pilots = 1\nwork_dir = "{work_dir}"'))
+    run = grid.start("run", grid.job_file(gate.wait))
+    eventually(lambda: gate.arrivals)
+    (pilot,) = grid.pilot_processes()
+    family = [pilot, *pilot.children(recursive=True)]
+    for how in signal.SIGSTOP, signal.SIGKILL:
+        for process in family:
+            send(process, how)
+    eventually(lambda: gate.arrivals == 2)
+    gate.open()
+    assert run.wait(60) == 0
+    assert first_ended(grid)["outcome"] == "lost"
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])

@@ -82,7 +82,7 @@ def test_the_makers_build_is_chosen_by_the_systems_family():
     assert makers_url({"ID": "ubuntu", "VERSION_ID": "24.04"}).endswith("_Ubuntu24-stripped.tar.gz")
 
 
-def test_an_ordinary_user_runs_two_instances_from_a_wheel_and_an_empty_cache(make_grid, open_folder):
+def test_an_ordinary_user_runs_two_instances_from_a_wheel_and_an_empty_cache(open_folder, make_grid):
     if not is_debian() or not Path("/usr/bin/python3").exists():
         lacking("needs Debian and its python3")
     home = open_folder / "a home"
@@ -99,14 +99,9 @@ def test_an_ordinary_user_runs_two_instances_from_a_wheel_and_an_empty_cache(mak
     jobs = [grid.job_file("id -u") for grid in grids]
     if become:
         subprocess.run(["chown", "-R", "nobody", home], check=True)
-    try:
-        runs = [grid.start("run", job) for grid, job in zip(grids, jobs, strict=True)]
-        outputs = [run.communicate(timeout=200)[0] for run in runs]
-        assert [run.returncode for run in runs] == [0, 0], outputs
-    finally:
-        for grid in grids:
-            grid("down")
-            grid.command = [shutil.which("true")]
+    runs = [grid.start("run", job) for grid, job in zip(grids, jobs, strict=True)]
+    outputs = [run.communicate(timeout=200)[0] for run in runs]
+    assert [run.returncode for run in runs] == [0, 0], outputs
     assert sum("Downloading HTCondor" in output for output in outputs) == (
         0 if shutil.which("condor_master") else 1
     )

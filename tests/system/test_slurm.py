@@ -10,6 +10,12 @@ from support.grid import CHECKOUT, COMMAND, eventually, local_pool
 from support.needs import needs_programs, needs_root
 from support.slurm import PROGRAMS, Slurm
 
+from kuntur.batch.backend import Batch, Cancel, Place
+from kuntur.batch.slurm import Slurm as Backend
+from kuntur.batch.slurm import SlurmOptions
+from kuntur.core.accounts import AccountsConfig, accounts_for
+from kuntur.core.messages import Size
+
 
 def in_slurm(entry="", frontend="", **options):
     return local_pool(frontend, f'kind = "slurm"\n{entry}', **options)
@@ -116,11 +122,31 @@ def test_a_job_whose_pilot_slurm_ends_runs_again(make_grid, slurm, gate):
     grid("up")
     cluster = grid.submit(gate.wait, count=4)
     eventually(lambda: gate.arrivals == 4)
-    slurm("scancel", *slurm.jobs())  # as at a pre-emption: every process gets the signal, the jobs too
+    # At a pre-emption every process gets the signal. Make sure that one job is the first to.
+    (pilot,), pilots = grid.pilot_processes(), slurm.jobs()
+    next(each for each in pilot.children(recursive=True) if each.name().startswith("job")).terminate()
+    slurm("scancel", *pilots)
     eventually(lambda: gate.arrivals == 8 or grid.history(cluster))
     gate.open()
     eventually(lambda: not grid.states(cluster))
     assert [job.get("ExitCode") for job in grid.history(cluster)] == [0] * 4
+
+
+def test_cancelling_queued_pilots_spares_one_that_has_started(slurm, open_folder):
+    _, account = accounts_for(AccountsConfig())
+    backend = Backend(SlurmOptions(slurm_conf=slurm.conf), Place("test", open_folder, account))
+    backend.submit(Batch("tag", 3, "exec sleep 600", Size(10, 100, 100), 600))  # the node has room for one
+
+    def states():
+        return sorted(job.state for job in backend.poll() if job.state != "ended")
+
+    eventually(lambda: states() == ["queued", "queued", "running"])
+    handles = [job.handle for job in backend.poll()]
+    backend.cancel(handles, Cancel.IF_QUEUED)
+    assert states() == ["running"]
+    assert len(slurm.jobs("RUNNING")) == 1
+    backend.cancel(handles, Cancel.GENTLY)
+    eventually(lambda: states() == [])
 
 
 def test_a_refusal_by_slurm_reaches_the_user(make_grid, slurm):

@@ -120,6 +120,7 @@ _POOL = {
     "NEGOTIATOR_UPDATE_INTERVAL": 10,
     "COLLECTOR_UPDATE_INTERVAL": 10,
     "COLLECTOR_QUERY_WORKERS": 0,
+    "SHADOW_WORKLIFE": 0,  # one shadow, one job: a shadow is known by the job in its arguments
     "RECONNECT_BACKOFF_CEILING": 15,
     "MAX_DEFAULT_LOG": "10 Mb",
 }

@@ -22,6 +22,7 @@ from kuntur.core.errors import KunturError
 from kuntur.core.service import Alarm
 from kuntur.core.waiting import wait_until
 from kuntur.factory.fleet import Fleet
+from kuntur.frontend.orphans import requeue_jobs_of
 from kuntur.frontend.schedds import Schedd
 
 _START_TIMEOUT = 600  # a schedd with a million jobs takes minutes to read them
@@ -171,6 +172,7 @@ def _in_the_factorys_place(instance: Instance) -> Iterator[None]:
 
 def _recall_pilots(instance: Instance) -> list[str]:
     fleet = Fleet(instance.factory_premises, Alarm())
+    recalled = {pilot.id for pilot in fleet.ledger.live() if pilot.started}
     if not fleet.ledger.live():
         return []
     with contextlib.suppress(OSError):  # their last reports are welcome, but not needed
@@ -180,9 +182,19 @@ def _recall_pilots(instance: Instance) -> list[str]:
     finally:
         if fleet.inbox:
             fleet.inbox.close()
-    if instance.config.has_builtin_pool and master_of(instance.layout):
-        wait_until(lambda: not _count(instance, "JobStatus == 2 && RemoteHost isnt undefined"), 10)
+    if instance.config.has_builtin_pool and (master := master_of(instance.layout)):
+        _take_jobs_back(instance, recalled - {pilot.id for pilot in fleet.ledger.live()}, master)
     return obstacles
+
+
+def _take_jobs_back(instance: Instance, pilots: set[str], master: psutil.Process) -> None:
+    def none_runs() -> bool:
+        return not _count(instance, "JobStatus == 2 && RemoteHost isnt undefined")
+
+    if not wait_until(none_runs, 2):
+        with contextlib.suppress(KunturError):
+            requeue_jobs_of(pilots, Schedd(instance.tools, None), master)
+        wait_until(none_runs, 5)
 
 
 def _count(instance: Instance, constraint: str) -> int | None:

@@ -1,17 +1,16 @@
 """The [network] section: where the instance listens, and the name by which pilots reach it."""
 
 import ipaddress
-import random
 import socket
 from typing import Annotated
 
 from pydantic import Field
 
-from kuntur.core.errors import BadInputError, KunturError
+from kuntur.core.errors import BadInputError
+from kuntur.core.ports import is_free
 from kuntur.core.section import Section
 
 LOOPBACK = "127.0.0.1"
-_PORTS = range(20000, 32000)  # below those that Linux hands to outgoing connections
 
 Host = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9.-]*$")]
 Port = Annotated[int, Field(ge=1024, le=65535)]
@@ -53,18 +52,3 @@ def is_loopback(address: str) -> bool:
 
 def is_own(host: str) -> bool:
     return is_free(host, 0)
-
-
-def is_free(address: str, port: int) -> bool:
-    try:
-        socket.create_server((address, port)).close()
-    except OSError:
-        return False
-    return True
-
-
-def free_port(address: str, but: set[int]) -> int:
-    for port in random.sample(_PORTS, 200):
-        if port not in but and is_free(address, port):
-            return port
-    raise KunturError(f"found no free port on {address}")

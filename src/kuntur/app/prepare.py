@@ -17,6 +17,7 @@ from kuntur.condor.runtime import find_runtime
 from kuntur.core.accounts import Account, accounts_for
 from kuntur.core.errors import BadInputError, KunturError
 from kuntur.core.files import private_folder, write_atomically
+from kuntur.core.ports import free_port, is_free
 
 
 def claim_folder(root: Path) -> None:
@@ -44,11 +45,7 @@ def design(layout: Layout, config: Config, config_file: Path | None, progress: P
             f"{layout.root} and the jobs in it belong to {was}; use another --dir for {services.name}"
         )
     public, own = config.network.addresses() if config.network else (network.LOOPBACK, network.LOOPBACK)
-    port = (
-        (config.network and config.network.port)
-        or (previous and previous.port)
-        or network.free_port(own, set())
-    )
+    port = (config.network and config.network.port) or (previous and previous.port) or free_port(own, set())
     web_port = (config.network and config.network.web_port) or (previous and previous.web_port)
     return Instance(
         id=previous.id if previous else secrets.token_hex(4),
@@ -63,7 +60,7 @@ def design(layout: Layout, config: Config, config_file: Path | None, progress: P
         public_address=public,
         listen_address=own,
         port=port,
-        web_port=web_port or network.free_port(own, {port}),
+        web_port=web_port or free_port(own, {port}),
     )
 
 
@@ -71,12 +68,12 @@ def with_free_ports(instance: Instance) -> Instance:
     """On loopback, a port that another program took while the instance was down is replaced."""
     for key in ("port", "web_port"):
         port = getattr(instance, key)
-        if not network.is_free(instance.listen_address, port):
+        if not is_free(instance.listen_address, port):
             if instance.config.network:
                 raise KunturError(
                     f"port {port} on {instance.listen_address} is in use; free it, or set network.{key}"
                 )
-            other = network.free_port(instance.listen_address, {instance.port, instance.web_port})
+            other = free_port(instance.listen_address, {instance.port, instance.web_port})
             instance = instance.model_copy(update={key: other})
     return instance
 

@@ -83,7 +83,7 @@ def entry_statuses(instance: Instance, ledger: Ledger) -> list[EntryStatus]:
     """An entry that has left the configuration is listed until its last pilot is gone."""
     entries = instance.config.factory.entries if instance.config.factory else {}
     statuses = []
-    for name in dict.fromkeys([*entries, *ledger.by_entry]):
+    for name in dict.fromkeys([*entries, *(name for name, pilots in ledger.by_entry.items() if pilots)]):
         pilots = ledger.by_entry[name].values()
         running = sum(pilot.phase == Phase.RUNNING for pilot in pilots)
         downtime = entries[name].downtime(time.time()) if name in entries else "no longer configured"

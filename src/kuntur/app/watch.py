@@ -1,6 +1,5 @@
 """Watching a submission: what its owner should be told, and when to stop waiting."""
 
-import re
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from kuntur.app import lifecycle
 from kuntur.app.submission import Submission
 from kuntur.condor.events import Stage
 from kuntur.core.errors import KunturError
-from kuntur.core.units import plural
+from kuntur.core.units import gist, plural
 
 if TYPE_CHECKING:
     from kuntur.app.inquiry import Inquiry
@@ -88,10 +87,7 @@ class Watch:
         if idle:
             answer = self._inquiry.why(idle[0], self._submission.schedd.name)
             if answer.state in ("idle", "held"):
-                # A reason that differs only in its numbers is no news.
-                self._tell_once(
-                    re.sub(r"[\d.,]+", "", answer.reason), f"Job {answer.job} waits: {answer.reason}"
-                )
+                self._tell_once(gist(answer.reason), f"Job {answer.job} waits: {answer.reason}")
 
     def _tell_once(self, key: str, text: str) -> None:
         if key not in self._told:

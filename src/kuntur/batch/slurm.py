@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field
 
@@ -107,7 +108,9 @@ class Slurm(Backend[SlurmOptions]):
     def cancel(self, handles: Sequence[str], how: Cancel) -> None:
         for start in range(0, len(handles), _IDS_PER_CALL):
             for flags in _CANCEL_FLAGS[how]:
-                self._call("scancel", "--quiet", *flags, *handles[start : start + _IDS_PER_CALL])
+                # It exits with 1, and says nothing, if a job is in another state or has gone.
+                some = handles[start : start + _IDS_PER_CALL]
+                self._call("scancel", "--quiet", *flags, *some, silence_is_success=True)
 
     def hosts(self) -> list[str]:
         listing = self._call("sinfo", "--all", "--noheader", "--Node", "--format=%P %o")
@@ -122,7 +125,7 @@ class Slurm(Backend[SlurmOptions]):
             )
         return sorted({address for partition, address in rows if partition.rstrip("*") in wanted})
 
-    def _call(self, program: str, *arguments: str, stdin: str = "") -> str:
+    def _call(self, program: str, *arguments: str, **options: Any) -> str:
         path = shutil.which(program)
         if path is None:
             raise CommandError(f"{program} is not on this host's PATH")
@@ -132,5 +135,5 @@ class Slurm(Backend[SlurmOptions]):
             environment["SLURM_CONF"] = str(self.options.slurm_conf)
         prefix = self.place.account.prefix()
         return output_of(
-            [path, *arguments], timeout=self.options.timeout, env=environment, stdin=stdin, prefix=prefix
+            [path, *arguments], timeout=self.options.timeout, env=environment, prefix=prefix, **options
         )

@@ -22,12 +22,13 @@ def output_of(
     env: Mapping[str, str] | None = None,
     stdin: str = "",
     prefix: Sequence[str] = (),
+    silence_is_success: bool = False,
 ) -> str:
     """Its standard output. `prefix` is a program that runs it, and stays out of messages."""
     name = Path(argv[0]).name
     result = run_script([*prefix, *map(str, argv)], timeout=timeout, env=env, stdin=stdin)
     if result.timed_out:
         raise CommandTimeoutError(f"{name} did not answer within {timeout:g} s")
-    if result.status != 0:
+    if result.status != 0 and (result.stderr or not silence_is_success):
         raise CommandError(f"{name} failed: {result.complaint}")
     return result.stdout

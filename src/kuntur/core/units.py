@@ -78,5 +78,10 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def gist(text: str) -> str:
+    """A message that differs only in its numbers is no news."""
+    return re.sub(r"\b\d[\d.,]*\b", "", text)
+
+
 Megabytes = Annotated[int, Field(gt=0), BeforeValidator(parse_size)]
 Seconds = Annotated[int, Field(gt=0), BeforeValidator(parse_duration)]

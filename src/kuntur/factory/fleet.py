@@ -31,7 +31,7 @@ class Fleet:
         self.report_secret = secret_file.read_text()
         self.inbox: Inbox | None = None
         self._sites: dict[str, Site] = {}
-        for key in list(self.ledger.by_site):
+        for key in {pilot.site for pilot in self.ledger.live()}:
             self.site(key)
 
     def listen(self) -> None:

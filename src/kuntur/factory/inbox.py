@@ -10,7 +10,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from kuntur.core.ports import is_free
 from kuntur.core.service import Alarm
+from kuntur.core.waiting import wait_until
 from kuntur.factory.records import Report
 
 log = logging.getLogger(__name__)
@@ -18,8 +20,8 @@ log = logging.getLogger(__name__)
 
 class Inbox:
     def __init__(self, address: tuple[str, int], files: Path, secret: str, alarm: Alarm) -> None:
-        family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
-        self._listener = socket.create_server(address, family=family, backlog=1024)
+        wait_until(lambda: is_free(*address), 5)  # the last factory's server may be just ending
+        self._listener = socket.create_server(address, backlog=1024)
         self._files = files
         self._secret = secret
         self._alarm = alarm

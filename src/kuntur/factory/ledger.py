@@ -1,6 +1,7 @@
 """The factory's durable record of its pilots. Live ones are also held in memory."""
 
 import sqlite3
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import closing
@@ -20,7 +21,7 @@ _MIGRATIONS = [
         id TEXT PRIMARY KEY, entry TEXT NOT NULL, vo TEXT NOT NULL, "group" TEXT NOT NULL, site TEXT NOT NULL,
         submitted REAL NOT NULL, warm INTEGER, phase TEXT NOT NULL, handle TEXT, cancelled INTEGER, started REAL,
         joined REAL, missing_since REAL, ended REAL, reason TEXT, host TEXT, used INTEGER, jobs INTEGER,
-        core_seconds REAL, report_sequence INTEGER, farewell TEXT, failed INTEGER, log TEXT
+        core_seconds REAL, report_sequence INTEGER, farewell TEXT, failed INTEGER, drained INTEGER, log TEXT
     );
     CREATE INDEX pilots_by_end ON pilots (ended);
     CREATE TABLE entries (name TEXT PRIMARY KEY, track_record TEXT NOT NULL)
@@ -28,6 +29,7 @@ _MIGRATIONS = [
 ]
 _COLUMNS = [f'"{field.name}"' for field in fields(Pilot)]
 _SAVE = f"INSERT OR REPLACE INTO pilots ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
+_NEWS_FOR = 300
 _PILOT = TypeAdapter(Pilot)
 _TRACK_RECORD = TypeAdapter(TrackRecord)
 
@@ -39,7 +41,10 @@ class Ledger:
         self.by_site: defaultdict[str, dict[str, Pilot]] = defaultdict(dict)
         self.track_records: defaultdict[str, TrackRecord] = defaultdict(TrackRecord)
         self.changed: set[str] = set()  # entries; the reader clears it
-        for row in self._db.execute("SELECT * FROM pilots WHERE ended IS NULL"):
+        self._cut_short: defaultdict[str, dict[str, float]] = defaultdict(dict)
+        for row in self._db.execute(
+            "SELECT * FROM pilots WHERE ended IS NULL OR ended > ?", [time.time() - _NEWS_FOR]
+        ):
             self._remember(_pilot(row))
         for name, record in self._db.execute("SELECT name, track_record FROM entries"):
             self.track_records[name] = _TRACK_RECORD.validate_json(record)
@@ -51,6 +56,11 @@ class Ledger:
     def last_ended(self, count: int) -> list[Pilot]:
         query = "SELECT * FROM pilots WHERE ended IS NOT NULL ORDER BY ended DESC LIMIT ?"
         return [_pilot(row) for row in self._db.execute(query, [count])]
+
+    def cut_short(self, entry: str, now: float) -> tuple[str, ...]:
+        recent = {pilot: when for pilot, when in self._cut_short[entry].items() if when > now - _NEWS_FOR}
+        self._cut_short[entry] = recent
+        return tuple(recent)
 
     def live(self) -> list[Pilot]:
         return [pilot for pilots in self.by_entry.values() for pilot in pilots.values()]
@@ -96,6 +106,10 @@ class Ledger:
 
     def _remember(self, pilot: Pilot) -> None:
         self.changed.add(pilot.entry)
+        if pilot.cut_short and pilot.ended:
+            self._cut_short[pilot.entry][pilot.id] = pilot.ended
+        else:
+            self._cut_short[pilot.entry].pop(pilot.id, None)
         for index in self.by_entry[pilot.entry], self.by_site[pilot.site]:
             if pilot.live:
                 index[pilot.id] = pilot

@@ -38,6 +38,7 @@ class Report(BaseModel):
     used: bool = False
     ended: str = ""
     failed: bool = False
+    drained: bool = False
     jobs: int = Field(0, ge=0, le=10**9)
     core_seconds: float = Field(0, ge=0, allow_inf_nan=False)
 
@@ -66,7 +67,13 @@ class Pilot:
     report_sequence: int = 0
     farewell: str = ""  # its own reason for leaving
     failed: bool = False  # by its own account
+    drained: bool = False  # it left with no job
     log: str = ""
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether it may have ended with jobs on it."""
+        return bool(self.ended and self.started and not self.drained)
 
     @property
     def live(self) -> bool:
@@ -82,7 +89,7 @@ def after_report(pilot: Pilot, report: Report, now: float) -> Pilot:
         started=pilot.started or now,
         joined=pilot.joined or (now if report.joined else None),
         farewell=report.ended,
-        **report.model_dump(include={"host", "log", "used", "failed", "jobs", "core_seconds"}),
+        **report.model_dump(include={"host", "log", "used", "failed", "drained", "jobs", "core_seconds"}),
     )
     if pilot.live:
         return replace(pilot, phase=Phase.RUNNING, reason="")
@@ -118,17 +125,17 @@ def _missing(pilot: Pilot, now: float, *, alone: bool) -> Pilot:
 
 
 def _ended(pilot: Pilot, job: Job, now: float) -> Pilot:
-    how = job.note or f"exit status {job.exit_status}"
+    how = job.note or pilot.farewell or f"exit status {job.exit_status}"
     if pilot.failed:
         phase, reason = Phase.FAILED, pilot.farewell
     elif job.exit_status in FAILURES:
         phase, reason = Phase.FAILED, FAILURES[job.exit_status]
     elif pilot.cancelled and (pilot.farewell or job.exit_status != 0):
         phase, reason = Phase.CANCELLED, "the factory cancelled it"
-    elif pilot.farewell or job.exit_status == 0:
+    elif job.exit_status == 0 or pilot.drained:
         phase, reason = Phase.DONE, pilot.farewell or "it left without a report"
-    elif pilot.joined:
-        phase, reason = Phase.LOST, f"the batch system ended it ({how})"
+    elif pilot.joined or pilot.farewell:
+        phase, reason = Phase.LOST, f"it was ended from outside ({how})"
     else:
         phase, reason = Phase.FAILED, f"the pilot ended before it joined the pool ({how})"
     return replace(pilot, phase=phase, ended=now, reason=reason)

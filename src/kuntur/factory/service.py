@@ -104,6 +104,7 @@ class Factory:
                 self._bare_offers[name],
                 down=self._config.entries[name].downtime(now),
                 health=record.health,
+                cut_short=self._ledger.cut_short(name, now),
                 pilots=tuple(self._summary(name, group, by_group[group], now) for group in groups),
             )
         self._ledger.changed.clear()

@@ -8,15 +8,17 @@ from kuntur.condor.board import Board
 from kuntur.core.errors import KunturError
 from kuntur.core.messages import Offer, Request
 from kuntur.core.service import Alarm
-from kuntur.core.units import plural
+from kuntur.core.units import gist, plural
 from kuntur.frontend.config import FrontendConfig
 from kuntur.frontend.credentials import PilotTokens
 from kuntur.frontend.matching import start_expression
 from kuntur.frontend.model import Decision, Plan, Snapshot
 from kuntur.frontend.observer import Observer
+from kuntur.frontend.orphans import Orphans
 from kuntur.frontend.planner import plan
 from kuntur.frontend.premises import FrontendPremises
 from kuntur.frontend.requests import request_for
+from kuntur.frontend.schedds import Schedd
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +34,7 @@ class Frontend:
         self._config = config
         self._premises = premises
         self._observer = Observer(config, premises, self._look_soon)
+        self._orphans = Orphans(Schedd(premises.tools, None))
         self._tokens = PilotTokens(config, premises)
         self._starts = {group: start_expression(config, group) for group in config.all_groups}
         self._offer_board = Board(Offer)
@@ -56,6 +59,8 @@ class Frontend:
                 if due or previous != self._offers:
                     self._look_soon()  # stands if this look fails
                     self._look(self._requests)
+        if self._premises.builtin:
+            self._orphans.look_after(self._offers)
         self._request_board.post(self._requests, self._config.request_lifetime)
         return _PACE
 
@@ -116,10 +121,10 @@ class Frontend:
             ),
             *snapshot.unknown,
         ]
-        for line in lines:
-            if line not in self._said:
-                log.info("%s", line)
-        self._said = set(lines)
+        by_gist = {gist(line): line for line in lines}
+        for key in by_gist.keys() - self._said:
+            log.info("%s", by_gist[key])
+        self._said = set(by_gist)
 
 
 def _key(request: Request) -> str:

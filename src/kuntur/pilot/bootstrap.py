@@ -44,6 +44,17 @@ class PilotError(Exception):
         self.status = status
 
 
+def ignore_stop_signals() -> None:
+    """A second signal must not cut the cleaning up short."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: None)
+
+
+def _stop(received: int, _: object) -> None:
+    ignore_stop_signals()
+    sys.exit(128 + received)
+
+
 def download(arguments: argparse.Namespace, digest: str, path: str) -> str:
     """Keeps trying for a while, so that a restart of the factory costs no pilot."""
     url = f"{arguments.factory}/files/{digest}"
@@ -88,8 +99,7 @@ def _work_folder(parent: str | None) -> Iterator[str]:
     try:
         yield os.path.abspath(folder)
     finally:
-        for number in STOP_SIGNALS:
-            signal.signal(number, signal.SIG_IGN)
+        ignore_stop_signals()
         for parent, children, _ in os.walk(folder):  # jobs leave read-only folders behind
             for child in (os.path.join(parent, name) for name in children):
                 if not os.path.islink(child):
@@ -109,7 +119,7 @@ def main(secrets: dict[str, str]) -> int:
     parser.add_argument("--warm", action="store_true")
     arguments = parser.parse_args()
     for number in STOP_SIGNALS:
-        signal.signal(number, lambda received, _: sys.exit(128 + received))
+        signal.signal(number, _stop)
     # The zipapp imports this file by its name, and must get this very copy.
     sys.modules["kuntur.pilot.bootstrap"] = sys.modules[__name__]
     try:

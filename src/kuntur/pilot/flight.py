@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import signal
 import sys
 import tarfile
 import time
@@ -12,7 +11,7 @@ import warnings
 from pathlib import Path
 
 from kuntur.pilot import processes, validation
-from kuntur.pilot.bootstrap import CRASHED, STARTD_DIED, STOP_SIGNALS, PilotError, download
+from kuntur.pilot.bootstrap import CRASHED, STARTD_DIED, PilotError, download, ignore_stop_signals
 from kuntur.pilot.history import History
 from kuntur.pilot.manifest import Manifest
 from kuntur.pilot.report import Reporter
@@ -39,17 +38,21 @@ class Flight:
         self._die_at = int(started + manifest["runs_for"])
         self._reporter = Reporter(arguments.factory, arguments.id, secrets["report_key"])
         self._startd = Startd(self._folder, manifest, arguments.id)
+        self._drained = False
         self._history = History(self._folder / "history")
 
     def fly(self) -> int:
         processes.adopt_orphans()
         status, failed = 0, False
         try:
-            self._prepare()
-            self._startd.start()
-            self._reporter.log(f"joined {self._manifest['collector']}")
-            self._reporter.send(patience=600, joined=True)
-            reason = self._work()
+            try:
+                self._prepare()
+                self._startd.start()
+                self._reporter.log(f"joined {self._manifest['collector']}")
+                self._reporter.send(patience=600, joined=True)
+                reason = self._work()
+            finally:
+                ignore_stop_signals()
         except SystemExit as stop:
             status, reason = int(stop.code or 0), "it was told to stop"
         except PilotError as error:
@@ -99,6 +102,7 @@ class Flight:
         if not leaving:
             self._reporter.log(self._startd.last_words())
             raise PilotError(STARTD_DIED, self._startd.last_words().rpartition("\n")[2])
+        self._drained = True
         return leaving
 
     def _reason_to_leave(self, idle_for: float) -> str:
@@ -109,12 +113,12 @@ class Flight:
         return ""
 
     def _land(self, reason: str, failed: bool) -> None:
-        for number in STOP_SIGNALS:
-            signal.signal(number, signal.SIG_IGN)
         self._startd.stop()
         processes.end_descendants()
         self._history.catch_up()
         self._reporter.log(f"leaving after {self._history.jobs} jobs: {reason}")
         totals = {"jobs": self._history.jobs, "core_seconds": self._history.core_seconds}
-        sender = self._reporter.send(patience=_LAST_REPORT_PATIENCE, ended=reason, failed=failed, **totals)
+        sender = self._reporter.send(
+            patience=_LAST_REPORT_PATIENCE, ended=reason, failed=failed, drained=self._drained, **totals
+        )
         sender.join(_LAST_REPORT_PATIENCE)

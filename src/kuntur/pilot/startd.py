@@ -22,6 +22,15 @@ from kuntur.pilot.script import Result, run_script
 _PR_SET_PDEATHSIG = 1
 _GRACE = 15  # batch systems kill about 30 s after their warning
 
+# A batch system ends a pilot by signalling all its processes. If a job dies of that before its starter hears of
+# it, HTCondor takes the job for finished, and it is lost. A starter that dies instead has the job run again.
+_EXIT_HOOK = """#!/bin/sh
+trap '' TERM
+grep -q '^ExitCode = 0$' || [ "$1" != exit ] || sleep 1
+[ "$1" = exit ] && [ -e "${0%/*}/stopping" ] && kill -KILL $PPID
+exit 0
+"""
+
 
 class Startd:
     def __init__(self, folder: Path, manifest: Manifest, pilot: str) -> None:
@@ -36,6 +45,8 @@ class Startd:
             (self._folder / name).mkdir(mode=0o700)
         (self._folder / "tokens/pilot").touch(0o600)
         (self._folder / "tokens/pilot").write_text(token + "\n")
+        (self._folder / "exit_hook").touch(0o700)
+        (self._folder / "exit_hook").write_text(_EXIT_HOOK)
         knobs = {**ISOLATED, **self._daemon_knobs(), **self._slot_knobs(retire_at, die_at)}
         (self._folder / "condor_config").write_text(
             render(knobs) + render(self._manifest["settings"]), "utf-8"
@@ -71,6 +82,8 @@ class Startd:
             "FILESYSTEM_DOMAIN": "$(UID_DOMAIN)",
             "FILETRANSFER_PLUGINS": "$(LIBEXEC)/curl_plugin,$(LIBEXEC)/data_plugin",
             "STARTER_JOB_ENVIRONMENT": "PATH=/usr/local/bin:/usr/bin:/bin",
+            "STARTER_JOB_HOOK_KEYWORD": "KUNTUR",
+            "KUNTUR_HOOK_JOB_EXIT": "$(LOCAL_DIR)/exit_hook",
             "RUNBENCHMARKS": "false",
             "JAVA": "",
             "DOCKER": "",
@@ -173,6 +186,8 @@ class Startd:
     def stop(self) -> None:
         """Jobs still running go back to their queue."""
         if self._process:
+            with contextlib.suppress(OSError):
+                (self._folder / "stopping").touch()
             self._process.send_signal(signal.SIGQUIT)
             self.wait(_GRACE)
 
