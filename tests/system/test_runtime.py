@@ -106,3 +106,13 @@ def test_an_ordinary_user_runs_two_instances_from_a_wheel_and_an_empty_cache(ope
         0 if shutil.which("condor_master") else 1
     )
     assert {int(job.with_suffix(".0.out").read_text()) for job in jobs} == {home.stat().st_uid}
+    if become:
+        # For root, from a folder that the instance's accounts cannot enter.
+        for grid in grids:
+            grid("down")
+        subprocess.run(["chown", "-R", "root", home], check=True)
+        home.chmod(0o700)
+        for grid in grids:
+            grid.command = grid.command[-1:]
+        as_root = make_grid(None, home / "c", command=grids[0].command, env=env)
+        as_root("run", as_root.job_file())

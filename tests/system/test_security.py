@@ -53,7 +53,8 @@ def outsider(grid, open_folder):
 
 
 def test_everything_listens_on_loopback_only(grid):
-    sockets = [each for process in grid.processes() for each in process.net_connections() if not each.raddr]
+    ours = {process.pid for process in grid.processes()}
+    sockets = [each for each in psutil.net_connections() if each.pid in ours and not each.raddr]
     assert {grid.record["port"], grid.record["web_port"]} <= {each.laddr.port for each in sockets}
     assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
 

@@ -118,18 +118,16 @@ def test_down_cancels_queued_and_running_pilots_even_of_a_changed_entry(make_gri
 
 
 def test_a_job_whose_pilot_slurm_ends_runs_again(make_grid, slurm, gate):
-    grid = make_grid(in_slurm("cpus = 4\nmax_pilots = 1"), env=slurm.env)
+    grid = make_grid(in_slurm("cpus = 8\nmax_pilots = 1"), env=slurm.env)
     grid("up")
-    cluster = grid.submit(gate.wait, count=4)
-    eventually(lambda: gate.arrivals == 4)
-    # At a pre-emption every process gets the signal. Make sure that one job is the first to.
-    (pilot,), pilots = grid.pilot_processes(), slurm.jobs()
-    next(each for each in pilot.children(recursive=True) if each.name().startswith("job")).terminate()
-    slurm("scancel", *pilots)
-    eventually(lambda: gate.arrivals == 8 or grid.history(cluster))
+    cluster = grid.submit(gate.wait, count=8)
+    eventually(lambda: gate.arrivals == 8)
+    # As at a pre-emption, every process gets the signal; about half of the jobs get it before their starters.
+    slurm("scancel", *slurm.jobs())
+    eventually(lambda: gate.arrivals > 8)
     gate.open()
     eventually(lambda: not grid.states(cluster))
-    assert [job.get("ExitCode") for job in grid.history(cluster)] == [0] * 4
+    assert [job.get("ExitCode") for job in grid.history(cluster)] == [0] * 8
 
 
 def test_cancelling_queued_pilots_spares_one_that_has_started(slurm, open_folder):

@@ -57,7 +57,7 @@ def run(context: Context, submit_file: Path, down: bool, schedd: str | None, as_
         line.finish(_progress(submission))
         _summarise(submission, time.monotonic() - began, as_json)
         if down:
-            _wind_down(instance, line)
+            _wind_down(instance, submission, line)
         elif started:
             say("Kuntur stays up for more jobs; `kuntur down` stops it.")
     except (KeyboardInterrupt, KunturError) as error:
@@ -69,7 +69,7 @@ def run(context: Context, submit_file: Path, down: bool, schedd: str | None, as_
             say("Interrupted: removing this run's jobs.")
             submission.remove()
         if started:
-            _stop_if_unused(instance)
+            _stop_if_unused(instance, submission)
         raise
     finally:
         if submission:
@@ -117,30 +117,31 @@ def _summarise(submission: Submission, seconds: float, as_json: bool) -> None:
         )
 
 
-def _in_use(instance: Instance) -> bool:
+def _in_use(instance: Instance, but: Submission | None) -> bool:
     if not instance.config.has_builtin_pool:
         return False
-    return Schedd(instance.tools, None).totals("JobStatus == 1 || JobStatus == 2").total() > 0
+    others = f"({but.constraint}) =!= true" if but else "true"
+    return Schedd(instance.tools, None).totals(f"(JobStatus == 1 || JobStatus == 2) && {others}").total() > 0
 
 
-def _stop_if_unused(instance: Instance) -> None:
+def _stop_if_unused(instance: Instance, submission: Submission | None) -> None:
     with lifecycle.exclusively(instance.layout):
         with contextlib.suppress(KunturError):
-            if _in_use(instance):
+            if _in_use(instance, but=submission):
                 say("Kuntur stays up: its queue holds other jobs.")
                 return
         lifecycle.take_down(instance.layout)
     say("Kuntur is down.")
 
 
-def _wind_down(instance: Instance, line: StatusLine) -> None:
+def _wind_down(instance: Instance, submission: Submission, line: StatusLine) -> None:
     def emptied() -> bool:
         line.update(_pilots(instance))
         return not any(count_pilots(instance.factory_premises.ledger))
 
-    if not _in_use(instance):
+    if not _in_use(instance, but=submission):
         idle_timeout = instance.config.require_frontend().pilot_idle_timeout
         say(f"Pilots leave after {format_duration(idle_timeout)} without a job.")
         wait_until(emptied, idle_timeout + 30)
         line.finish(_pilots(instance))
-    _stop_if_unused(instance)
+    _stop_if_unused(instance, submission)

@@ -37,6 +37,7 @@ _TRACK_RECORD = TypeAdapter(TrackRecord)
 class Ledger:
     def __init__(self, path: Path) -> None:
         self._db = open_store(path, _MIGRATIONS)
+        self._live: dict[str, Pilot] = {}
         self.by_entry: defaultdict[str, dict[str, Pilot]] = defaultdict(dict)
         self.by_site: defaultdict[str, dict[str, Pilot]] = defaultdict(dict)
         self.track_records: defaultdict[str, TrackRecord] = defaultdict(TrackRecord)
@@ -62,8 +63,11 @@ class Ledger:
         self._cut_short[entry] = recent
         return tuple(recent)
 
+    def is_live(self, pilot_id: str) -> bool:
+        return pilot_id in self._live
+
     def live(self) -> list[Pilot]:
-        return [pilot for pilots in self.by_entry.values() for pilot in pilots.values()]
+        return list(self._live.values())
 
     def add(self, pilots: list[Pilot]) -> None:
         self._commit(pilots, {})
@@ -110,7 +114,7 @@ class Ledger:
             self._cut_short[pilot.entry][pilot.id] = pilot.ended
         else:
             self._cut_short[pilot.entry].pop(pilot.id, None)
-        for index in self.by_entry[pilot.entry], self.by_site[pilot.site]:
+        for index in self._live, self.by_entry[pilot.entry], self.by_site[pilot.site]:
             if pilot.live:
                 index[pilot.id] = pilot
             else:

@@ -39,7 +39,7 @@ class Site:
         self._rest_until = 0.0
         self._interval = self._backend.poll_interval[0]
         self._poll_at = 0.0
-        self._over: set[str] = set()  # ended jobs that the batch system still lists
+        self._foreign: set[str] = set()  # live jobs that are not ours to follow
         self._to_forget: list[str] = []
         self.trouble = ""
 
@@ -110,12 +110,12 @@ class Site:
         pilots = dict(self.pilots)
         for job in jobs:
             # One that was given up for lost can turn up after all.
-            if job.id not in pilots and job.id not in self._over and job.state != State.ENDED:
+            if job.id not in pilots and job.id not in self._foreign and job.state != State.ENDED:
                 found = self._ledger.find(job.id)
                 if found and found.site == self._key and found.phase == Phase.LOST:
                     pilots[job.id] = found
                 else:
-                    self._over.add(job.id)
+                    self._foreign.add(job.id)
         changes = [
             (
                 pilot,
@@ -133,8 +133,9 @@ class Site:
                     after.phase,
                     after.reason and f": {after.reason}",
                 )
-        self._over &= by_id.keys()
-        self._to_forget = [after.handle for _, after in changes if not after.live and after.handle]
+        self._foreign &= by_id.keys()
+        ended = (job for job in jobs if job.state == State.ENDED)
+        self._to_forget = [job.handle for job in ended if not self._ledger.is_live(job.id)]
         least, most = self._backend.poll_interval
         unsettled = changed or any(pilot.missing_since for pilot in self.pilots.values())
         self._interval = least if unsettled else min(self._interval * 1.5, most)

@@ -4,7 +4,6 @@ It serves the files in its working folder, and passes each signed report to the 
 """
 
 import asyncio
-import concurrent.futures.thread  # noqa: F401  (see main)
 import ctypes
 import hmac
 import json
@@ -14,7 +13,6 @@ import socket
 import sys
 import threading
 
-import anyio
 import uvicorn
 from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
@@ -39,7 +37,7 @@ def application(secret: str) -> Starlette:
     async def report(request: Request) -> Response:
         body = b""
         try:
-            with anyio.fail_after(30):
+            async with asyncio.timeout(30):
                 async for chunk in request.stream():
                     body += chunk
                     if len(body) > LARGEST_REPORT:
@@ -76,13 +74,24 @@ def _give_up_capabilities() -> None:
         raise OSError(ctypes.get_errno(), "capset failed")
 
 
+async def _rehearse() -> None:
+    """Libraries import their parts on first use, and root's Python may be out of reach without capabilities."""
+
+    async def send(_: object) -> None:
+        pass
+
+    scope = {"type": "http", "method": "GET", "headers": [], "asgi": {"spec_version": "2.3"}}
+    await FileResponse(__file__, media_type="text/plain")(scope, asyncio.Queue().get, send)
+
+
 def main() -> None:
     listener = socket.socket(fileno=int(sys.argv[1]))
     app = application(sys.stdin.readline().strip())
     config = uvicorn.Config(app, loop="asyncio", http="h11", ws="none", lifespan="off", log_level="error")
-    # Everything is imported first: root's Python may be out of reach afterwards.
     config.load()
-    anyio.run(anyio.sleep, 0)
+    asyncio.run(_rehearse())
+    for thread in threading.enumerate()[1:]:  # each has capabilities of its own
+        thread.join()
     _give_up_capabilities()
     threading.Thread(target=_end_with_the_factory, daemon=True).start()
     asyncio.run(uvicorn.Server(config).serve([listener]))

@@ -18,6 +18,7 @@ from kuntur.pilot.report import Reporter
 from kuntur.pilot.startd import Startd
 
 _TICK = 0.5
+_TIME_TO_BE_MATCHED = 10
 _LAST_REPORT_PATIENCE = 8
 
 
@@ -95,7 +96,7 @@ class Flight:
                     used = True
                     self._reporter.log("took its first job")
                     self._reporter.send(patience=600, used=True)
-            elif not leaving and (leaving := self._reason_to_leave(time.monotonic() - last_busy)):
+            elif not leaving and (leaving := self._reason_to_leave(time.monotonic() - last_busy, used)):
                 self._startd.drain()
             processes.reap_orphans(but=self._startd.pid)
             self._startd.wait(_TICK)
@@ -105,11 +106,12 @@ class Flight:
         self._drained = True
         return leaving
 
-    def _reason_to_leave(self, idle_for: float) -> str:
+    def _reason_to_leave(self, idle_for: float, used: bool) -> str:
         if time.time() >= self._retire_at:
             return "it retired"
-        if idle_for >= self._manifest["idle_timeout"] and not self._arguments.warm:
-            return f"it was idle for {self._manifest['idle_timeout']} s"
+        patience = max(self._manifest["idle_timeout"], 0 if used else _TIME_TO_BE_MATCHED)
+        if idle_for >= patience and not self._arguments.warm:
+            return f"it was idle for {patience} s"
         return ""
 
     def _land(self, reason: str, failed: bool) -> None:

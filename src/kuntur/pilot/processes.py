@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import os
 import signal
+from collections.abc import Iterator
 from pathlib import Path
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -23,16 +24,29 @@ def reap_orphans(but: int | None) -> None:
 
 def end_descendants() -> None:
     """Each round hands us the children of those that it ended."""
-    while children := _children():
+    while children := [pid for pid, parent, _ in _processes() if parent == os.getpid()]:
         for pid in children:
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
 
 
-def _children() -> list[int]:
-    found = []
-    for status in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError, IndexError):
-            if int(status.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
-                found.append(int(status.parent.name))
-    return found
+def end_childless(parent: int, program: bytes) -> None:
+    """Those children of `parent` that run `program` and have no living child."""
+    processes = list(_processes())
+    with_children = {its_parent for _, its_parent, alive in processes if alive}
+    for pid, its_parent, _ in processes:
+        with contextlib.suppress(OSError):
+            if (
+                its_parent == parent
+                and pid not in with_children
+                and program in Path(f"/proc/{pid}/cmdline").read_bytes()
+            ):
+                os.kill(pid, signal.SIGKILL)
+
+
+def _processes() -> Iterator[tuple[int, int, bool]]:
+    """Each one's id, its parent's, and whether it is alive."""
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError, ValueError), open(f"/proc/{pid}/stat", "rb") as status:
+            state, parent = status.read().rpartition(b")")[2].split()[:2]
+            yield int(pid), int(parent), state != b"Z"

@@ -17,19 +17,11 @@ from pathlib import Path
 from kuntur.pilot.bootstrap import CANNOT_JOIN, PilotError
 from kuntur.pilot.knobs import ISOLATED, render, verbatim, without_condor
 from kuntur.pilot.manifest import Manifest
+from kuntur.pilot.processes import end_childless
 from kuntur.pilot.script import Result, run_script
 
 _PR_SET_PDEATHSIG = 1
 _GRACE = 15  # batch systems kill about 30 s after their warning
-
-# A batch system ends a pilot by signalling all its processes. If a job dies of that before its starter hears of
-# it, HTCondor takes the job for finished, and it is lost. A starter that dies instead has the job run again.
-_EXIT_HOOK = """#!/bin/sh
-trap '' TERM
-grep -q '^ExitCode = 0$' || [ "$1" != exit ] || sleep 1
-[ "$1" = exit ] && [ -e "${0%/*}/stopping" ] && kill -KILL $PPID
-exit 0
-"""
 
 
 class Startd:
@@ -45,8 +37,6 @@ class Startd:
             (self._folder / name).mkdir(mode=0o700)
         (self._folder / "tokens/pilot").touch(0o600)
         (self._folder / "tokens/pilot").write_text(token + "\n")
-        (self._folder / "exit_hook").touch(0o700)
-        (self._folder / "exit_hook").write_text(_EXIT_HOOK)
         knobs = {**ISOLATED, **self._daemon_knobs(), **self._slot_knobs(retire_at, die_at)}
         (self._folder / "condor_config").write_text(
             render(knobs) + render(self._manifest["settings"]), "utf-8"
@@ -82,8 +72,6 @@ class Startd:
             "FILESYSTEM_DOMAIN": "$(UID_DOMAIN)",
             "FILETRANSFER_PLUGINS": "$(LIBEXEC)/curl_plugin,$(LIBEXEC)/data_plugin",
             "STARTER_JOB_ENVIRONMENT": "PATH=/usr/local/bin:/usr/bin:/bin",
-            "STARTER_JOB_HOOK_KEYWORD": "KUNTUR",
-            "KUNTUR_HOOK_JOB_EXIT": "$(LOCAL_DIR)/exit_hook",
             "RUNBENCHMARKS": "false",
             "JAVA": "",
             "DOCKER": "",
@@ -186,8 +174,11 @@ class Startd:
     def stop(self) -> None:
         """Jobs still running go back to their queue."""
         if self._process:
-            with contextlib.suppress(OSError):
-                (self._folder / "stopping").touch()
+            # A batch system ends a pilot by signalling all its processes. A starter that sees its job die first
+            # reports it as finished, and it is lost. If the starter dies too, the job runs again.
+            for _ in range(2):
+                end_childless(self._process.pid, b"condor_starter")
+                time.sleep(0.05)
             self._process.send_signal(signal.SIGQUIT)
             self.wait(_GRACE)
 
