@@ -65,6 +65,7 @@ class Slurm:
             "".join(f"{key}={value}\n" for key, value in settings.items())
             + f"NodeName=node NodeAddr={node[0]} CPUs=16 RealMemory=64000 State=UNKNOWN\n"
             + "PartitionName=main Nodes=ALL Default=YES MaxTime=INFINITE State=UP\n"
+            + "PartitionName=short Nodes=ALL MaxTime=10 State=UP\n"
             + "PartitionName=closed Nodes=ALL MaxTime=INFINITE State=DOWN\n"
         )
         (folder / "cgroup.conf").write_text("CgroupPlugin=disabled\n" if self._major_version() >= 23 else "")

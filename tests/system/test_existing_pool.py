@@ -95,6 +95,16 @@ def test_a_schedd_that_hangs_delays_no_other_and_causes_no_removal(attach, pool,
     eventually(lambda: ran(output) and not slurm.jobs())
 
 
+def test_a_group_joins_with_its_own_token(attach, pool):
+    groups = '[frontend.groups.guests]\nmin_pilots = 1\npilot_token_file = "guest"\n'
+    grid = attach(groups + "[frontend.groups.own]\nmin_pilots = 1")
+    (grid.folder / "guest").write_text(pool.token("guest", "ADVERTISE_STARTD"))
+    grid("up")
+    slots = eventually(lambda: len(ads := grid.ads("condor_status")) == 2 and ads)
+    identities = {slot["GLIDECLIENT_Group"]: slot["AuthenticatedIdentity"] for slot in slots}
+    assert identities == {"guests": "guest@theirs", "own": "pilot@theirs"}
+
+
 def test_tokens_that_cannot_work_are_named(attach, pool):
     grid = attach("min_pilots = 1")
     good = {name: (grid.folder / name).read_text() for name in ("read", "join")}

@@ -129,6 +129,33 @@ def test_a_changed_file_is_applied_and_a_bad_one_stops_nothing(make_grid):
     assert "configuration has changed" in grid("run", grid.job_file(lines="request_memory = 2GB"))
 
 
+def test_ctrl_c_during_a_restart_leaves_the_instance_up(make_grid):
+    grid = make_grid(local_pool())
+    grid("up")
+    master = psutil.Process(grid.pid("master"))
+    grid.configure(local_pool(entry="priority = 1"))
+    run = grid.start("run", grid.job_file())
+    eventually(lambda: not is_alive(master))
+    run.send_signal(signal.SIGINT)
+    assert run.wait(60) == 130
+    assert grid.json("status")["running"]
+
+
+@pytest.mark.parametrize("mishap", ["moved", "removed", "damaged"])
+def test_down_stops_an_instance_whose_folder_has_suffered(make_grid, mishap):
+    grid = make_grid(local_pool())
+    grid("up")
+    processes = grid.processes()
+    if mishap == "damaged":
+        (grid.state / "instance.json").write_text("{")
+        assert "cannot read" in grid("down", status=1)
+        (grid.state / "instance.json").unlink()
+    else:
+        grid.state.rename(grid.folder / "elsewhere")
+        grid("--dir", grid.folder / "elsewhere" if mishap == "moved" else grid.state, "down")
+    assert not any(map(is_alive, processes))
+
+
 def test_a_port_taken_while_down_is_replaced_on_loopback_but_not_when_published(make_grid):
     grid = make_grid(local_pool())
     grid("up")

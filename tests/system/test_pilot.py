@@ -38,7 +38,10 @@ def test_a_node_that_fails_validation_is_reported_to_the_waiting_user(make_grid,
     assert "bad.sh: /cvmfs is missing" in output
     assert "/cvmfs is missing" in grid("why", "1.0")
     assert "all is well" in grid("logs", first_ended(grid)["id"])
+    script(grid.folder, "bad.sh", "echo mended")
+    grid("run", grid.job_file())
     grid("down")
+    assert list((grid.state / "factory/jobs").iterdir()) == []
     assert list(work_dir.iterdir()) == []
 
 

@@ -164,6 +164,18 @@ def test_several_queue_statements_and_late_materialisation(grid):
     assert grid.json("run", grid.job_file(lines="max_idle = 1", count=5))["done"] == 5
 
 
+def test_a_cluster_that_stops_being_materialised_ends_the_run(grid):
+    job = grid.job_file(lines="max_materialize = 1\nrequest_memory = $(m)", count="m in (10,20,((,30)")
+    assert "never created 2 jobs" in grid("run", job, status=1)
+
+
+def test_a_run_needs_no_file_and_nobody_to_read_its_progress(grid):
+    job = grid.job_file("echo piped")
+    script = f'cat {job.name} | "$0" run /dev/stdin 2>&-'
+    assert "1 of 1 job succeeded" in Grid(grid.folder, command=["sh", "-c", script, grid.command[0]])()
+    assert job.with_suffix(".0.out").read_text() == "piped\n"
+
+
 def test_a_dag_runs_its_nodes_on_pilots(grid):
     first, second = (
         grid.job_file("echo one > first.txt"),

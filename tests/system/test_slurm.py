@@ -147,9 +147,34 @@ def test_cancelling_queued_pilots_spares_one_that_has_started(slurm, open_folder
     eventually(lambda: states() == [])
 
 
+def test_a_slow_entry_is_hedged_and_its_surplus_cancelled(make_grid, slurm):
+    second_choice = '[factory.entries.open]\nkind = "slurm"'
+    grid = make_grid(in_slurm('partition = "closed"\npriority = 1', rest=second_choice), env=slurm.env)
+    run = grid.start("run", grid.job_file())
+    eventually(lambda: grid.pilots("here") == (1, 0))
+    assert grid.pilots("open") == (0, 0)
+    assert run.wait(250) == 0
+    eventually(lambda: grid.pilots() == (0, 0))
+    assert sorted((pilot["entry"], pilot["outcome"]) for pilot in grid.ended_pilots()) == [
+        ("here", "cancelled"),
+        ("open", "done"),
+    ]
+
+
+def test_a_pilot_that_slurm_can_never_start_is_a_failure(make_grid, slurm):
+    grid = make_grid(in_slurm('partition = "short"'), env=slurm.env)
+    grid("up")
+    del grid.env["SLURM_CONF"]
+    assert "configuration has changed" not in grid("up")
+    grid.submit()
+    pilot = eventually(grid.ended_pilots)[-1]
+    assert pilot["outcome"] == "failed"
+    assert "(PartitionTimeLimit); check the entry's walltime" in pilot["reason"]
+
+
 def test_a_refusal_by_slurm_reaches_the_user(make_grid, slurm):
     grid = make_grid(in_slurm('partition = "mian"'), env=slurm.env)
-    assert "Slurm has no partition mian, only closed, main" in grid("check")
+    assert "Slurm has no partition mian, only closed, main, short" in grid("check")
     assert "nvalid partition" in grid("run", grid.job_file(), status=1)
 
 

@@ -67,6 +67,20 @@ def kuntur(tmp_path, monkeypatch):
         ('"16GB"', "“16GB”", ["line 9", 'memory = "16GB"']),
         ("cpus = 8", "cpus =\xa08", ["line 8", "NO-BREAK SPACE"]),
         (" || ", "\xa0|| ", ["frontend.match", "NO-BREAK SPACE"]),
+        ("cpus = 8", 'scripts = ["~nobody-at-all/a"]', ["campus.scripts", "No such file"]),
+        ("cpus = 8", 'scripts = ["a\\u0000"]', ["campus.scripts", "control characters"]),
+        ("[frontend]", '[network]\nhost = "a..b"\n[frontend]', ["network.host", "does not resolve"]),
+        (
+            "[frontend]",
+            '[network]\nhost = "localhost"\nport = 2000\nweb_port = 2000\n[frontend]',
+            ["must differ"],
+        ),
+        (
+            "[frontend]",
+            '[condor]\npath = "/absent"\n[frontend]',
+            ["condor.path", "has no sbin/condor_master"],
+        ),
+        ("[frontend]", '[accounts]\npilots = "nobody-at-all"\n[frontend]', ["accounts.pilots", "no account"]),
         ("GLIDEIN_Site = ", "Memory = ", ["campus.attrs.Memory", "reserved"]),
         ("GLIDEIN_Site = ", '"a b" = ', ["not a ClassAd attribute name"]),
         ('"Campus"', '"a\\nSTART = true"', ["attrs.GLIDEIN_Site", "one line"]),
@@ -123,6 +137,24 @@ def test_a_backslash_means_what_it_does_in_a_submit_file_also_after_saving(tmp_p
     saved = Config.model_validate_json(config.model_dump_json())
     assert saved.frontend == config.frontend
     assert [evaluate(saved.frontend.match, {"Code": code}) for code in ("12", "dd")] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("state", "wanted"),
+    [
+        ("", 0),
+        ("Start = false", 1),
+        ("Draining = true", 1),
+        ('Activity = "Retiring"', 1),
+        ('KunturVO = "other"', 1),
+    ],
+)
+def test_a_slot_that_refuses_jobs_is_no_room(kuntur, tmp_path, state, wanted):
+    (tmp_path / "jobs").write_text("RequestCpus = 1\nRequestMemory = 100\nRequirements = true\n")
+    slot = 'Name = "slot1@a"\nGLIDEIN_Entry_Name = "campus"\nCpus = 8\nMemory = 16384\nDisk = 1000000\n'
+    (tmp_path / "slots").write_text(slot + state)
+    plan = kuntur("plan", "--jobs", "jobs", "--slots", "slots", "--json", text=CLEAN)
+    assert json.loads(plan.stdout)["entries"][0]["wanted"] == wanted
 
 
 def test_units_are_binary():

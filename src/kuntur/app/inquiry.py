@@ -19,6 +19,7 @@ from kuntur.frontend.queue import waiting
 from kuntur.frontend.schedds import Schedd, find_schedds
 
 _PATIENCE = 10
+_FAILURES_TO_GIVE_UP = 4
 _FULL = "{} already runs as many jobs as MAX_JOBS_RUNNING allows, so more pilots would not help"
 
 
@@ -26,6 +27,7 @@ class Inquiry:
     def __init__(self, instance: Instance) -> None:
         self.config = instance.config.require_frontend()
         self._has_entries = bool(instance.config.factory and instance.config.factory.entries)
+        self._fewest_failures: dict[str, int] = {}
         self._premises = instance.frontend_premises
         self._board = Board(Offer, instance.layout.condor_config)
         self._observer = Observer(self.config, self._premises)
@@ -46,7 +48,19 @@ class Inquiry:
             return []
         now = time.time()
         snapshot = Snapshot(now, offers, shapes, learned=Lessons(self._premises.store).about(offers, now))
-        return why.obstacles(snapshot, self.config, failing_counts=failing_counts)
+        return why.obstacles(snapshot, self.config, self._failing(offers) if failing_counts else ())
+
+    def _failing(self, offers: list[Offer]) -> set[str]:
+        """Entries that have failed again since we first looked: an older fault may have been mended."""
+        counts = {offer.name: offer.health.failures for offer in offers}
+        self._fewest_failures = {
+            name: min(n, self._fewest_failures.get(name, n)) for name, n in counts.items()
+        }
+        return {
+            name
+            for name, n in counts.items()
+            if n >= _FAILURES_TO_GIVE_UP and n > self._fewest_failures[name]
+        }
 
     def why(self, job: str, schedd_name: str | None) -> why.Answer:
         if not (parts := re.fullmatch(r"(\d{1,9})(?:\.(\d{1,9})?)?", job.strip())):

@@ -25,6 +25,7 @@ class Instance(BaseModel):
     folder: Path
     config_file: Path | None
     config: Config
+    environment: dict[str, str]  # variables that the configuration took its defaults from
     runtime: Runtime
     pilot_bundle: Path
     services_account: Account

@@ -4,6 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_state_path
 
@@ -70,7 +71,9 @@ class Layout:
     def ready_file(self, role: str) -> Path:
         return self.condor / "lock" / f"{role}.ready"
 
-    def config_file(self) -> Path | None:
-        """The file that the instance was last started with."""
-        source = json.loads(self.record.read_bytes())["config_file"] if self.record.exists() else None
-        return Path(source) if source else None
+    def recorded(self, key: str) -> Any:
+        """A fact from the last start, if there was one and its record can be read."""
+        try:
+            return json.loads(self.record.read_bytes())[key]
+        except (OSError, ValueError, LookupError, TypeError):
+            return None

@@ -114,13 +114,16 @@ def _last_words(layout: Layout) -> str:
         for file in files
         for line in file.read_text(errors="replace").splitlines()[-60:]
         if file.suffix == ".stderr"
-        or re.search(r"ERROR[ :]|WARNING |exited with status [1-9]|died|Cannot", line)
+        or re.search(r"\bERROR[ :]|WARNING |exited with status [1-9]|died|Cannot", line)
     ]
     return "\n".join(lines[-15:])
 
 
 def stop(layout: Layout) -> None:
     """End the daemons and services. Pilots go on, and so do their jobs."""
+    former = Layout(Path(layout.recorded("folder") or layout.root))
+    if former != layout and not former.record.exists():
+        stop(former)  # the folder was moved while they ran
     found = find_processes(layout)
     family = with_descendants([process for same in found.values() for process in same])
     # A fast shutdown leaves running jobs to be reconnected. Without a master, tell what it left behind.
@@ -138,6 +141,8 @@ def stop(layout: Layout) -> None:
 
 def take_down(layout: Layout) -> None:
     """Cancel the pilots while the schedd can still take their jobs back, then stop."""
+    if layout.recorded("folder") != str(layout.root):
+        stop(layout)  # moved or damaged: its daemons are of no more use
     instance = Instance.load(layout)
     obstacles = []
     with contextlib.ExitStack() as cleanup:
@@ -173,7 +178,7 @@ def _in_the_factorys_place(instance: Instance) -> Iterator[None]:
 def _recall_pilots(instance: Instance) -> list[str]:
     fleet = Fleet(instance.factory_premises, Alarm())
     recalled = {pilot.id for pilot in fleet.ledger.live() if pilot.started}
-    if not fleet.ledger.live():
+    if not fleet.ledger.live() and not fleet.in_doubt:
         return []
     with contextlib.suppress(OSError):  # their last reports are welcome, but not needed
         fleet.listen()

@@ -2,9 +2,9 @@
 
 import ipaddress
 import socket
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from kuntur.core.errors import BadInputError
 from kuntur.core.ports import is_free
@@ -28,6 +28,14 @@ class NetworkConfig(Section):
     web_port: Port | None = None
     """The port from which pilots download. Default: a free one, kept across restarts."""
 
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if self.port and self.port == self.web_port:
+            raise ValueError("port and web_port must differ")
+        if "0.0.0.0" in (self.host, self.listen):
+            raise ValueError("0.0.0.0 is no address that a node can reach; name one of this machine's")
+        return self
+
     def addresses(self) -> tuple[str, str]:
         """The public address, and the one to listen on."""
         public = resolve(self.host, "network.host")
@@ -42,7 +50,7 @@ class NetworkConfig(Section):
 def resolve(host: str, key: str) -> str:
     try:
         return socket.gethostbyname(host)
-    except OSError:
+    except (OSError, UnicodeError):
         raise BadInputError(f'{key}: the name "{host}" does not resolve') from None
 
 

@@ -9,7 +9,7 @@ from kuntur.app import network
 from kuntur.app.config import Config
 from kuntur.auth.idtokens import read_token
 from kuntur.batch.backend import Place, backend_class
-from kuntur.core.accounts import Account
+from kuntur.core.accounts import Account, account_exists
 from kuntur.core.errors import BadInputError, KunturError
 from kuntur.factory.config import Entry
 from kuntur.factory.site import site_key
@@ -22,6 +22,7 @@ def preflight(config: Config, file: Path | None) -> list[str]:
     """Raises for what cannot work. Returns warnings about what could not be checked."""
     entries = config.factory.entries if config.factory else {}
     try:
+        _check_host(config)
         if config.frontend:
             _check_tokens(config.frontend)
         for name, entry in entries.items():
@@ -34,6 +35,17 @@ def preflight(config: Config, file: Path | None) -> list[str]:
     if not entries:
         warnings.append("there is no entry under [factory.entries], so no job can run")
     return warnings
+
+
+def _check_host(config: Config) -> None:
+    path, tarball = config.condor.path, config.condor.tarball
+    if path and not (path / "sbin/condor_master").exists():
+        raise BadInputError(f"condor.path: {path} has no sbin/condor_master")
+    if tarball and "://" not in tarball and not Path(tarball).is_file():
+        raise BadInputError(f"condor.tarball: there is no file {tarball}")
+    for key, name in config.accounts.model_dump(exclude_defaults=True).items():
+        if not account_exists(name):
+            raise BadInputError(f'accounts.{key}: there is no account "{name}" on this host')
 
 
 def _check_tokens(frontend: FrontendConfig) -> None:

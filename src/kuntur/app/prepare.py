@@ -22,8 +22,10 @@ from kuntur.core.ports import free_port, is_free
 
 def claim_folder(root: Path) -> None:
     """Refuse one in which someone else could swap our files."""
-    if not str(root).isprintable():
-        raise BadInputError(f"HTCondor cannot work in a folder whose name has control characters: {root!r}")
+    if not str(root).isprintable() or "$(" in str(root):
+        raise BadInputError(
+            f"HTCondor cannot work in a folder with control characters or $( in its name: {root}"
+        )
     try:
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
@@ -45,13 +47,16 @@ def design(layout: Layout, config: Config, config_file: Path | None, progress: P
             f"{layout.root} and the jobs in it belong to {was}; use another --dir for {services.name}"
         )
     public, own = config.network.addresses() if config.network else (network.LOOPBACK, network.LOOPBACK)
-    port = (config.network and config.network.port) or (previous and previous.port) or free_port(own, set())
-    web_port = (config.network and config.network.web_port) or (previous and previous.web_port)
+    named, named_web = (config.network.port, config.network.web_port) if config.network else (None, None)
+    kept = previous.port if previous and previous.port != named_web else None
+    port = named or kept or free_port(own, {named_web or 0})
+    web_port = named_web or (previous and previous.web_port)
     return Instance(
         id=previous.id if previous else secrets.token_hex(4),
         folder=layout.root,
         config_file=config_file and config_file.absolute(),
         config=config,
+        environment={name: os.environ[name] for name in ("SLURM_CONF",) if name in os.environ},
         runtime=runtime,
         pilot_bundle=runtime.pilot_bundle(),
         services_account=services,
@@ -60,7 +65,7 @@ def design(layout: Layout, config: Config, config_file: Path | None, progress: P
         public_address=public,
         listen_address=own,
         port=port,
-        web_port=web_port or free_port(own, {port}),
+        web_port=web_port if web_port and web_port != port else free_port(own, {port}),
     )
 
 

@@ -16,14 +16,14 @@ SERVICE_MODULE = "kuntur.app.serve"
 def find_processes(layout: Layout) -> dict[str, list[psutil.Process]]:
     """By name, such as master, schedd or frontend; the oldest first, since daemons fork helpers."""
     found: dict[str, list[psutil.Process]] = {}
-    owners = {layout.logs.stat().st_uid} if layout.logs.exists() else set()
+    owner = layout.logs.stat().st_uid if layout.logs.exists() else os.getuid()
     marks = {(b"-log", bytes(layout.logs)), (b"-L", bytes(layout.logs / "ProcLog"))}
     for pid in psutil.pids():
         with contextlib.suppress(psutil.Error, OSError):
             words = Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")
             if not marks.isdisjoint(itertools.pairwise(words)):
                 process = psutil.Process(pid)
-                if (name := _name([*map(os.fsdecode, words)])) and process.uids().real in owners:
+                if (name := _name([*map(os.fsdecode, words)])) and owner in (0, process.uids().real):
                     found.setdefault(name, []).append(process)
     return {name: sorted(same, key=lambda process: process.create_time()) for name, same in found.items()}
 

@@ -48,11 +48,11 @@ class Submission:
         ours = [f"dagman_log = {verbatim(self._log_file)}", f'MY.KunturRun = "{self._tag}"']
         argv = [str(tools.runtime.program("condor_submit")), *self.schedd.selector, "-terse"]
         argv += [word for line in ours for word in ("-append", line)]
-        with file.open("rb") as content:
-            marked = content.read(3) == codecs.BOM_UTF8
-        # condor_submit takes the mark that Windows editors put first for part of a keyword.
-        argv += [f"SUBMIT_FILE={file}", "-"] if marked else ["-file", str(file)]
-        text = file.read_text("utf-8-sig", errors="replace") if marked else ""
+        content = file.read_bytes()
+        # condor_submit cannot read our pipes, and takes the mark that Windows editors put first for a keyword's.
+        piped = content.startswith(codecs.BOM_UTF8) or not file.is_file() or file.is_relative_to("/dev")
+        argv += [f"SUBMIT_FILE={file}", "-"] if piped else ["-file", str(file)]
+        text = content.decode("utf-8-sig", errors="replace") if piped else ""
         result = run_script(argv, timeout=_SUBMIT_TIMEOUT, env=tools.environment(), stdin=text)
         if result.status != 0:
             message = f"condor_submit refused {file}:\n{(result.stderr.strip() or result.complaint)}"

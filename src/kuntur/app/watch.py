@@ -32,6 +32,7 @@ class Watch:
         self._notes: Counter[Stage] = Counter()
         self._started = self._moved_at = time.monotonic()
         self._check_at = self._started + _FIRST_CHECK
+        self._empty_checks = 0
         self.stuck = False
 
     @cached_property
@@ -40,9 +41,7 @@ class Watch:
 
         return Inquiry(self._submission.instance)
 
-    def step(self) -> bool:
-        """Whether there is more to wait for."""
-        now = time.monotonic()
+    def _catch_up(self, now: float) -> None:
         for change in self._log.read():
             self._moved_at = now
             if change.stage == Stage.HELD:
@@ -51,6 +50,11 @@ class Watch:
                 self._notes[change.stage] += 1
                 if self._notes[change.stage] <= _MOST_NOTES:
                     self._tell(f"Job {change.job} {change.note}")
+
+    def step(self) -> bool:
+        """Whether there is more to wait for."""
+        now = time.monotonic()
+        self._catch_up(now)
         if self._submission.finished:
             return False
         if now >= self._check_at:
@@ -60,6 +64,7 @@ class Watch:
                 self._require_instance()
                 self._tell_once("trouble", f"Cannot see the queue just now: {error}")
             self._check_at = time.monotonic() + min(_FIRST_CHECK + (now - self._started) / 10, _LONGEST_PAUSE)
+            self._catch_up(now)
         return not self.stuck
 
     def _is_stuck(self, *, explain: bool) -> bool:
@@ -74,14 +79,36 @@ class Watch:
         hopeless = sum(shape.jobs for shape, _ in blocked)
         unfinished = f"{submission.constraint} && JobStatus != 3 && JobStatus != 4"
         left = schedd.totals(unfinished).total()
+        self._empty_checks = 0 if left else self._empty_checks + 1
+        if self._empty_checks > 1:
+            return self._no_more_will_come()
         stalled = schedd.totals(f"{unfinished} && ({_STALLED})").total()
         if 0 < left <= stalled + hopeless:
             if stalled > self._log.counts[Stage.HELD]:
+                held = schedd.jobs(
+                    constraint=f"{submission.constraint} && JobStatus == 5", attributes=["JobStatus"]
+                )
                 self._explain(self._log.jobs(Stage.IDLE))
+                for job in held:  # one that was submitted on hold has no event to say so
+                    self._log.set_stage(f"{job['ClusterId']}.{job['ProcId']}", Stage.HELD)
             return True
         if explain and not blocked:
             self._explain(self._log.jobs(Stage.IDLE))
         return False
+
+    def _no_more_will_come(self) -> bool:
+        """Of a cluster whose jobs the schedd makes one by one."""
+        facts = ["JobMaterializePaused", "JobMaterializePauseReason"]
+        clusters = self._submission.schedd.jobs(
+            "-factory", constraint=self._submission.constraint, attributes=facts
+        )
+        if any(not cluster.get("JobMaterializePaused") for cluster in clusters):
+            return False
+        self._catch_up(time.monotonic())
+        if missing := self._submission.total - len(self._log.stages):
+            reason = (clusters and clusters[0].get(facts[1])) or "their cluster was removed or paused"
+            self._tell(f"The schedd never created {plural(missing, 'job')}: {reason}")
+        return True
 
     def _explain(self, idle: list[str]) -> None:
         if idle:

@@ -66,6 +66,7 @@ class Job:
     state: State
     exit_status: int | None = None  # None unless the script ran to its end
     note: str = ""  # why it waits, or how it ended
+    never: bool = False  # it is queued, but could not start however long it waited
 
 
 OptionsT = TypeVar("OptionsT", bound=Options)
@@ -104,7 +105,7 @@ class Backend(ABC, Generic[OptionsT]):
         """Names or addresses of the machines that jobs may run on."""
 
     def forget(self, handles: Sequence[str]) -> None:
-        """The caller has recorded how these ended."""
+        """The caller has recorded how these ended. It must return at once."""
 
 
 @cache

@@ -67,7 +67,11 @@ class Local(Backend[Options]):
                 raise CommandError(f"{error.cmd[0]} exited with {error.returncode}") from None
 
     def poll(self) -> list[Job]:
-        return [self._read(record)[0] for record in self.place.folder.glob("*.*")]
+        jobs = []
+        for record in self.place.folder.glob("*.*"):
+            with contextlib.suppress(FileNotFoundError):  # forgotten meanwhile, through another entry
+                jobs.append(self._read(record)[0])
+        return jobs
 
     def _read(self, record: Path) -> tuple[Job, int | None]:
         """The job, and its process group while it has one."""

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -32,6 +33,12 @@ _STOPPED = {
     "PREEMPTED",
     "REVOKED",
     "TIMEOUT",
+}
+# By the keys that may be wrong: Slurm's reasons for a job that it accepted, but that its limits rule out.
+_NEVER = {
+    "walltime": r"PartitionTimeLimit|(Assoc|QOS)MaxWallDurationPerJobLimit",
+    "cpus, memory, gpus and partition": r"PartitionConfig|MaxMemPerLimit|(Assoc|QOS)Max\w+Per(Job|Node)\w*|QOSMin\w+",
+    "account and sbatch_args": r"BadConstraints|Invalid(Account|QOS)|(Account|QOS)NotAllowed",
 }
 _FIELDS = "Name:|,ArrayTaskID:|,ArrayJobID:|,State:|,exit_code:|,Reason:"
 _IDS_PER_CALL = 2000
@@ -97,6 +104,11 @@ class Slurm(Backend[SlurmOptions]):
     def _job(self, line: str) -> Job:
         name, index, array, state, wait_status, reason = (part.strip() for part in line.split("|", 5))
         job_id, handle = f"{name.removeprefix(self._name_prefix)}.{index}", f"{array}_{index}"
+        if state in _QUEUED and (
+            keys := next((k for k, why in _NEVER.items() if re.fullmatch(why, reason)), None)
+        ):
+            note = f"Slurm will never start it ({reason}); check the entry's {keys}"
+            return Job(job_id, handle, State.QUEUED, note=note, never=True)
         if state in _QUEUED:
             return Job(job_id, handle, State.QUEUED, note="" if reason == "None" else reason)
         if state in _EXITED and os.WIFEXITED(int(wait_status)):

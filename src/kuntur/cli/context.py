@@ -1,5 +1,6 @@
 """What the global options name: a configuration and an instance."""
 
+import os
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,17 +19,23 @@ class Context:
     def __init__(self, named_file: Path | None, named_folder: Path | None) -> None:
         self.named_file = named_file
         self._found_file = named_file or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
-        self.layout = Layout((named_folder or default_folder(self._found_file)).expanduser().resolve())
+        self.layout = Layout(
+            Path(os.path.expanduser(named_folder or default_folder(self._found_file))).resolve()
+        )
 
     @cached_property
     def config_file(self) -> Path | None:
         """With none at hand, an instance keeps the file that it has."""
-        return self._found_file or self.layout.config_file()
+        recorded = self.layout.recorded("config_file")
+        return self._found_file or (Path(recorded) if recorded else None)
 
     @cached_property
     def config(self) -> "Config":
         from kuntur.app.config import load_config
 
+        # A shell that lacks SLURM_CONF does not mean another Slurm.
+        for name, value in (self.layout.recorded("environment") or {}).items():
+            os.environ.setdefault(name, value)
         return load_config(self.config_file)
 
     def running_instance(self) -> "Instance | None":

@@ -1,7 +1,9 @@
 """up, restart and down."""
 
+import contextlib
 import shlex
 import signal
+from collections.abc import Iterator
 
 import click
 
@@ -14,6 +16,28 @@ from kuntur.cli.output import progress_bar, say
 from kuntur.core.errors import KunturError
 
 
+@contextlib.contextmanager
+def _not_halfway() -> Iterator[None]:
+    """The first Ctrl-C waits until the block is done, for a running instance must not be left stopped."""
+
+    def restore() -> None:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+    def postpone(number: int, _: object) -> None:
+        postponed.append(number)
+        restore()
+
+    postponed: list[int] = []
+    handlers = {number: signal.signal(number, postpone) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        restore()
+    for number in postponed:
+        signal.raise_signal(number)
+
+
 def ensure_up(context: Context, *, afresh: bool = False) -> tuple[Instance, bool]:
     """The instance, running the present configuration, and whether it was down."""
     config, layout = context.config, context.layout
@@ -23,7 +47,7 @@ def ensure_up(context: Context, *, afresh: bool = False) -> tuple[Instance, bool
             if instance := lifecycle.runs_with(layout, config):
                 return instance, False
             say("The configuration has changed: restarting. Pilots and jobs carry on.")
-        with progress_bar() as progress:
+        with progress_bar() as progress, _not_halfway() if master else contextlib.nullcontext():
             return lifecycle.start(layout, config, context.config_file, progress, say), master is None
 
 
@@ -74,6 +98,8 @@ def down(context: Context) -> None:
     if context.layout.record.exists():
         with lifecycle.exclusively(context.layout):
             lifecycle.take_down(context.layout)
+    else:
+        lifecycle.stop(context.layout)  # its folder may have been removed under it
     say("Kuntur is down." if was_up else f"Kuntur is not running in {context.layout.root}")
     for other in () if was_up else instances_folder().glob("*"):
         if lifecycle.master_of(Layout(other)):

@@ -47,6 +47,12 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> None:
         try:
             super().invoke(ctx)
+        except click.NoSuchOption as error:
+            if error.option_name in ("-c", "--config", "--dir"):
+                ctx.fail(
+                    f"{error.option_name} goes before the command, as in: kuntur {error.option_name} X status"
+                )
+            raise
         except KunturError as error:
             click.echo(f"kuntur: {error}", err=True)
             sys.exit(error.exit_status)

@@ -2,8 +2,8 @@
 
 import contextlib
 import json
+import os
 import shutil
-import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -18,7 +18,12 @@ def printable(text: object) -> str:
 
 
 def say(text: str) -> None:
-    click.echo(printable(text), err=True)
+    _write(printable(text) + "\n")
+
+
+def _write(text: str) -> None:
+    with contextlib.suppress(OSError):  # that nobody reads the progress is no reason to stop the work
+        click.echo(text, nl=False, err=True)
 
 
 def show(text: str) -> None:
@@ -44,7 +49,7 @@ def progress_bar() -> Iterator[Callable[[str, float], None]]:
 
         def report(doing: str, share: float) -> None:
             nonlocal bar, stage
-            if not sys.stderr.isatty():
+            if not os.isatty(2):
                 if doing != stage:
                     say(f"{doing}...")
             else:
@@ -64,7 +69,7 @@ class StatusLine:
     """One line that is redrawn on a terminal. In a file it is written again when it changes, at most every second."""
 
     def __init__(self) -> None:
-        self._live = sys.stderr.isatty()
+        self._live = os.isatty(2)
         self._text = ""
         self._quiet_until = 0.0
 
@@ -87,12 +92,8 @@ class StatusLine:
 
     def _draw(self) -> None:
         self._erase()
-        click.echo(
-            self._text[: shutil.get_terminal_size().columns - 1] if self._live else self._text,
-            nl=not self._live,
-            err=True,
-        )
+        _write(self._text[: shutil.get_terminal_size().columns - 1] if self._live else self._text + "\n")
 
     def _erase(self) -> None:
         if self._live:
-            click.echo("\r\x1b[K", nl=False, err=True)
+            _write("\r\x1b[K")

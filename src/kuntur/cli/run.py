@@ -109,12 +109,9 @@ def _summarise(submission: Submission, seconds: float, as_json: bool) -> None:
         )
     else:
         show(f"{counts[Stage.DONE]:,} of {plural(total, 'job')} succeeded, in {format_duration(seconds)}.")
-    if left:
-        stuck = [*submission.log.jobs(Stage.HELD), *submission.log.jobs(Stage.IDLE)]
+    if stuck := [*submission.log.jobs(Stage.HELD), *submission.log.jobs(Stage.IDLE)]:
         clusters = " ".join(dict.fromkeys(job.partition(".")[0] for job in stuck))
-        say(
-            f"{plural(left, 'job')} cannot go on, and stayed queued. To remove: kuntur exec -- condor_rm {clusters}"
-        )
+        say(f"{plural(len(stuck), 'job')} still in the queue. To remove: kuntur exec -- condor_rm {clusters}")
 
 
 def _in_use(instance: Instance, but: Submission | None) -> bool:

@@ -29,24 +29,22 @@ class JobLog:
         self._log = htcondor2.JobEventLog(str(path))
         self.stages: dict[str, Stage] = {}
         self.counts: Counter[Stage] = Counter()
-        self.growing: set[int] = set()  # clusters that the schedd is still materialising
         self.any_started = False
 
     def read(self) -> list[Change]:
         changes = []
         for event in self._log.events(stop_after=0):
-            if event.type.name == "CLUSTER_SUBMIT":
-                self.growing.add(event.cluster)
-            elif event.type.name == "CLUSTER_REMOVE":
-                self.growing.discard(event.cluster)
-            elif change := _change(event):
-                if before := self.stages.get(change.job):
-                    self.counts[before] -= 1
-                self.stages[change.job] = change.stage
-                self.counts[change.stage] += 1
-                self.any_started |= change.stage == Stage.RUNNING
+            if change := _change(event):
+                self.set_stage(change.job, change.stage)
                 changes.append(change)
         return changes
+
+    def set_stage(self, job: str, stage: Stage) -> None:
+        if before := self.stages.get(job):
+            self.counts[before] -= 1
+        self.stages[job] = stage
+        self.counts[stage] += 1
+        self.any_started |= stage == Stage.RUNNING
 
     def jobs(self, stage: Stage) -> list[str]:
         return [job for job, at in self.stages.items() if at == stage]

@@ -12,7 +12,6 @@ from platformdirs import user_cache_path
 
 from kuntur.condor import debian, portable
 from kuntur.condor.config import CondorConfig
-from kuntur.core.errors import BadInputError
 from kuntur.core.files import built_once
 
 _PILOT_PROGRAMS = (
@@ -60,8 +59,6 @@ def cache_folder() -> Path:
 
 def find_runtime(config: CondorConfig, progress: debian.Progress) -> Runtime:
     if config.path:
-        if not (config.path / "sbin/condor_master").exists():
-            raise BadInputError(f"condor.path: {config.path} has no sbin/condor_master")
         return Runtime(config.path)
     if config.tarball:
         return _from_tarball(config.tarball, config.sha256, progress)
@@ -80,8 +77,6 @@ def _from_tarball(source: str | None, sha256: str | None, progress: debian.Progr
     from kuntur.condor import tarball  # its HTTP client is slow to import
 
     source = source or tarball.makers_url(platform.freedesktop_os_release())
-    if "://" not in source and not Path(source).is_file():
-        raise BadInputError(f"condor.tarball: there is no file {source}")
     key = sha256 or (
         hashlib.sha256(source.encode()).hexdigest() if "://" in source else _fingerprint(Path(source))
     )

@@ -71,15 +71,16 @@ def accounts_for(config: AccountsConfig) -> tuple[Account, Account]:
     return services, pilots
 
 
+def account_exists(name: str) -> bool:
+    try:
+        return bool(pwd.getpwnam(name))
+    except KeyError:
+        return False
+
+
 def _account(config: AccountsConfig, key: str) -> Account:
     name = getattr(config, key)
     failures = []
-
-    def exists() -> bool:
-        try:
-            return bool(pwd.getpwnam(name))
-        except KeyError:
-            return False
 
     def created() -> bool:
         options = ["--system", "--user-group", "--no-create-home", "--home-dir=/nonexistent"]
@@ -87,11 +88,9 @@ def _account(config: AccountsConfig, key: str) -> Account:
             output_of(["/usr/sbin/useradd", *options, "--shell=/usr/sbin/nologin", name], timeout=30)
         except CommandError as error:
             failures.append(error)
-        return exists()
+        return account_exists(name)
 
-    if not exists() and name != AccountsConfig.model_fields[key].default:
-        raise BadInputError(f'accounts.{key}: there is no account "{name}" on this host')
     # Another instance may hold the lock on the account files for a moment.
-    if not exists() and not wait_until(created, 3):
+    if not account_exists(name) and not wait_until(created, 3):
         raise KunturError(f"cannot create the account {name}: {failures[-1]}. Name one in accounts.{key}")
     return Account.named(name)

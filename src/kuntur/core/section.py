@@ -1,5 +1,6 @@
 """The base of every table in kuntur.toml, and the value types that tables share."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any
@@ -54,7 +55,7 @@ def _name(name: str) -> str:
 
 
 def beside_the_file(path: Path, info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", "."), path.expanduser()).absolute()
+    return Path((info.context or {}).get("folder", "."), os.path.expanduser(_one_line(str(path)))).absolute()
 
 
 def _one_line(text: str) -> str:

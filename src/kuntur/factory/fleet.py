@@ -13,7 +13,7 @@ from kuntur.factory.ledger import Ledger
 from kuntur.factory.premises import FactoryPremises
 from kuntur.factory.records import Pilot, after_report
 from kuntur.factory.shelf import Shelf
-from kuntur.factory.site import Site
+from kuntur.factory.site import LOST_AND_FOUND, Site
 
 _TIME_TO_LEAVE = 30
 _FORCE_INTERVAL = 5
@@ -33,6 +33,13 @@ class Fleet:
         self._sites: dict[str, Site] = {}
         for key in {pilot.site for pilot in self.ledger.live()}:
             self.site(key)
+        for key in self.ledger.sites_with_lost_pilots(since=time.time() - LOST_AND_FOUND):
+            self.site(key).doubt_until = time.time() + LOST_AND_FOUND
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether a batch system that may hold a pilot given up for lost is yet to be asked."""
+        return any(site.in_doubt and not site.polls and not site.trouble for site in self._sites.values())
 
     def listen(self) -> None:
         self.inbox = Inbox(self._premises.address, self.shelf.folder, self.report_secret, self._alarm)
@@ -65,7 +72,7 @@ class Fleet:
         """Cancel every pilot, and wait until they are gone. Returns what stands in the way if some are not."""
         began = time.monotonic()
         forced_at = began + _TIME_TO_LEAVE
-        while (live := self.ledger.live()) and time.monotonic() < began + timeout:
+        while ((live := self.ledger.live()) or self.in_doubt) and time.monotonic() < began + timeout:
             if time.monotonic() > forced_at:
                 forced_at += _FORCE_INTERVAL
                 self.cancel(live, Cancel.BY_FORCE)

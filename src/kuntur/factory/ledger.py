@@ -63,6 +63,10 @@ class Ledger:
         self._cut_short[entry] = recent
         return tuple(recent)
 
+    def sites_with_lost_pilots(self, since: float) -> list[str]:
+        query = "SELECT DISTINCT site FROM pilots WHERE ended > ? AND phase = ? AND started IS NULL"
+        return [site for (site,) in self._db.execute(query, [since, Phase.LOST])]
+
     def is_live(self, pilot_id: str) -> bool:
         return pilot_id in self._live
 

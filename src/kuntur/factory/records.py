@@ -65,8 +65,8 @@ class Pilot:
     jobs: int = 0
     core_seconds: float = 0
     report_sequence: int = 0
-    farewell: str = ""  # its own reason for leaving
-    failed: bool = False  # by its own account
+    farewell: str = ""  # its reason for that, or for leaving
+    failed: bool = False  # by its own account, or because it can never start
     drained: bool = False  # it left with no job
     log: str = ""
 
@@ -109,6 +109,8 @@ def after_poll(pilot: Pilot, jobs: Mapping[str, Job], now: float) -> Pilot:
         phase, started, reason = Phase.RUNNING, pilot.started or now, ""
     if (phase, reason) == (pilot.phase, pilot.reason):
         return pilot
+    if not pilot.report_sequence:  # the factory cancels a queued pilot that has failed
+        pilot = replace(pilot, failed=job.never, farewell=job.note if job.never else "")
     return replace(pilot, phase=phase, started=started, reason=reason)
 
 

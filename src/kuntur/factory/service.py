@@ -88,8 +88,8 @@ class Factory:
             self._fleet.shelf.prune(unused_for=now - oldest + 86400)
 
     def _overdue(self, pilot: Pilot, now: float) -> bool:
-        if self._site_keys.get(pilot.entry) != pilot.site:
-            return True  # its entry is gone, or now leads elsewhere
+        if pilot.failed or self._site_keys.get(pilot.entry) != pilot.site:
+            return True  # it can never start, or its entry is gone or now leads elsewhere
         entry = self._config.entries[pilot.entry]
         return now > pilot.submitted + entry.queue_timeout or bool(entry.downtime(now))
 

@@ -18,6 +18,7 @@ from kuntur.factory.records import Phase, Pilot, after_poll
 log = logging.getLogger(__name__)
 
 _PAUSE_AFTER_ERROR = 2
+LOST_AND_FOUND = 900
 
 Outcome = Callable[[float], None]  # what a call leaves for the main thread, which alone touches the ledger
 
@@ -40,8 +41,9 @@ class Site:
         self._interval = self._backend.poll_interval[0]
         self._poll_at = 0.0
         self._foreign: set[str] = set()  # live jobs that are not ours to follow
-        self._to_forget: list[str] = []
         self.trouble = ""
+        self.polls = 0
+        self.doubt_until = 0.0  # a pilot given up for lost may still turn up
 
     @property
     def pilots(self) -> dict[str, Pilot]:
@@ -50,6 +52,10 @@ class Site:
     @property
     def free(self) -> bool:
         return not self._busy and time.monotonic() >= self._rest_until
+
+    @property
+    def in_doubt(self) -> bool:
+        return time.time() < self.doubt_until
 
     def expect_news(self) -> None:
         self._interval = self._backend.poll_interval[0]
@@ -60,7 +66,7 @@ class Site:
         if outcome := self._outcome:
             self._outcome, self._busy = None, False
             outcome(now)
-        if self.free and self.pilots and time.monotonic() >= self._poll_at:
+        if self.free and (self.pilots or self.in_doubt) and time.monotonic() >= self._poll_at:
             self._call(self._poll)
 
     def submit(self, batch: Batch, pilots: list[Pilot]) -> None:
@@ -100,12 +106,12 @@ class Site:
         self.expect_news()
 
     def _poll(self) -> Outcome:
-        self._backend.forget(self._to_forget)
         jobs = self._backend.poll()
         return lambda now: self._record(jobs, now, set())
 
     def _record(self, jobs: list[Job], now: float, cancelled: set[str]) -> None:
         self.trouble = ""
+        self.polls += 1
         by_id = {job.id: job for job in jobs}
         pilots = dict(self.pilots)
         for job in jobs:
@@ -125,6 +131,8 @@ class Site:
         ]
         changed = self._ledger.change(changes, now)
         for before, after in changes:
+            if after.phase == Phase.LOST and not after.started:
+                self.doubt_until = now + LOST_AND_FOUND
             if before.phase != after.phase:
                 log.info(
                     "%s: pilot %s is %s%s",
@@ -135,7 +143,7 @@ class Site:
                 )
         self._foreign &= by_id.keys()
         ended = (job for job in jobs if job.state == State.ENDED)
-        self._to_forget = [job.handle for job in ended if not self._ledger.is_live(job.id)]
+        self._backend.forget([job.handle for job in ended if not self._ledger.is_live(job.id)])
         least, most = self._backend.poll_interval
         unsettled = changed or any(pilot.missing_since for pilot in self.pilots.values())
         self._interval = least if unsettled else min(self._interval * 1.5, most)

@@ -16,7 +16,7 @@ _AMOUNTS = ("Cpus", "Memory", "Disk", "GPUs")
 _ATTRIBUTES = (
     *_AMOUNTS,
     *("Name", "KunturPilot", "GLIDEIN_Entry_Name", "GLIDECLIENT_Group", "GLIDEIN_ToRetire", "GLIDEIN_ToDie"),
-    *("PartitionableSlot", "DynamicSlot", "NumDynamicSlots", "State", "Activity"),
+    *("PartitionableSlot", "DynamicSlot", "NumDynamicSlots", "State", "Activity", "Draining"),
 )
 _FOR_EVER = float("inf")
 
@@ -28,10 +28,12 @@ def own_slots(config: FrontendConfig) -> str:
 
 def query_slots(tools: Tools, config: FrontendConfig, attributes: Sequence[str]) -> list[Slot]:
     constraint = f'{own_slots(config)} && (PartitionableSlot =?= true || Activity == "Idle")'
+    constraint += (
+        " && (Start =!= false || time() >= GLIDEIN_ToRetire)"  # one that refuses every job is no room
+    )
     ads = []
-    if "availablegpus" in map(
-        str.lower, attributes
-    ):  # it refers to each GPU's ad, by names that we cannot know
+    # This one refers to each GPU's ad, by names that we cannot know.
+    if "availablegpus" in map(str.lower, attributes):
         ads = tools.ads("condor_status", constraint=f"{constraint} && TotalGPUs > 0")
         constraint += " && (TotalGPUs > 0) =!= true"
     ads += tools.ads("condor_status", constraint=constraint, attributes=[*_ATTRIBUTES, *attributes])
@@ -45,6 +47,8 @@ def to_slots(ads: Iterable[Ad], config: FrontendConfig) -> list[Slot]:
     for ad in ads:
         folded = {name.lower(): value for name, value in ad.items()}
         pilot = str(folded.get("kunturpilot") or str(folded.get("name", "")).split("@", 1)[-1])
+        if folded.get("kunturvo", config.vo) != config.vo:
+            continue
         if not folded.get("dynamicslot"):
             wholes.append((pilot, ad, folded))
         elif folded.get("activity") == "Idle":
@@ -53,12 +57,13 @@ def to_slots(ads: Iterable[Ad], config: FrontendConfig) -> list[Slot]:
 
 
 def _slot(pilot: str, ad: Ad, folded: Ad, about_to_start: list[Ad], config: FrontendConfig) -> Slot:
-    available = folded.get("state", "Unclaimed") == "Unclaimed"
+    available = folded.get("state", "Unclaimed") == "Unclaimed" and folded.get("activity") != "Retiring"
+    available &= not folded.get("draining") and False not in (folded.get("start"), folded.get("requirements"))
     parts = [folded, *about_to_start] if available else about_to_start
     cpus, memory, disk, gpus = (sum(whole(part.get(name.lower())) for part in parts) for name in _AMOUNTS)
     return Slot(
         pilot,
-        entry=str(folded.get("glidein_entry_name", "")),
+        entry=str(folded.get("glidein_entry_name", "no entry")),
         group=str(folded.get("glideclient_group") or next(iter(config.all_groups))),
         free=Size(cpus, memory, disk // 1024, gpus),
         accepts_until=whole(folded.get("glidein_toretire")) or _FOR_EVER,

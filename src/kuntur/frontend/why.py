@@ -1,6 +1,7 @@
 """Why a job waits: from the job, through the entries and the site's queue, to a pilot's failure."""
 
 import time
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from kuntur.condor.ads import Ad
@@ -37,7 +38,7 @@ _NOT_ON_PILOTS = {
     12: "it is a local universe job: the schedd runs it itself, when START_LOCAL_UNIVERSE allows",
     PARALLEL: "it is a parallel universe job, which needs dedicated machines; pilots cannot run it",
 }
-_FAILURES_TO_GIVE_UP = 4
+_LONG_PAUSE = 20
 
 
 @dataclass(frozen=True)
@@ -113,14 +114,18 @@ def waiting_job(job: Ad, shape: Shape, snapshot: Snapshot, config: FrontendConfi
     reason = f"at {first.entry}, {first.reason}" if first.entry else first.reason
     if first.jobs < (alike := snapshot.shapes[index].jobs):
         reason += f" (for {first.jobs:,} of the {alike:,} jobs like it)"
-    if first.kind == "slot" and job.get("LastRejMatchReason") not in (None, "no match found"):
+    if first.kind == "slot" and str(job.get("LastRejMatchReason", "")).strip() not in ("", "no match found"):
         reason += f". HTCondor last turned it down with: {job['LastRejMatchReason']}"
-    hopeless = bool(obstacles(replace(snapshot, shapes=[shape]), config, failing_counts=False))
+    if any(o.name == first.entry and o.health.retry_at > snapshot.now + _LONG_PAUSE for o in snapshot.offers):
+        reason += ". If that is mended, `kuntur restart` tries at once"
+    hopeless = bool(obstacles(replace(snapshot, shapes=[shape]), config))
     return Answer(job_id(job), "idle", reason, hopeless, entries)
 
 
-def obstacles(snapshot: Snapshot, config: FrontendConfig, *, failing_counts: bool) -> list[tuple[Shape, str]]:
-    """The shapes that waiting will not help, each with the reason."""
+def obstacles(
+    snapshot: Snapshot, config: FrontendConfig, given_up: Collection[str] = ()
+) -> list[tuple[Shape, str]]:
+    """The shapes that waiting will not help, each with the reason. `given_up` names entries that keep failing."""
     matches = match(snapshot, config)
     groups = list(config.all_groups.values())
     found = []
@@ -133,7 +138,7 @@ def obstacles(snapshot: Snapshot, config: FrontendConfig, *, failing_counts: boo
             found.append((shape, matches.reason(index)))
         elif not allowed or 0 in (config.max_pilots, groups[matches.group[index]].max_pilots):
             found.append((shape, f"{hopeful[0].name} could run it, but a limit of 0 allows no pilot there"))
-        elif failing_counts and all(offer.health.failures >= _FAILURES_TO_GIVE_UP for offer in allowed):
+        elif all(offer.name in given_up for offer in allowed):
             failures = "; ".join(f"{offer.name}: {offer.health.last_failure}" for offer in allowed[:3])
             found.append((shape, f"pilots keep failing at every entry that could run it. {failures}"))
     return found
