@@ -1,9 +1,10 @@
 """Short ways to write the planner's inputs."""
 
-from kuntur.core.messages import Health, Offer, Pilots, Request, Size
+from kuntur.core.messages import Health, Offer, Pilots, Size
 from kuntur.frontend.config import FrontendConfig
 from kuntur.frontend.model import Shape, Slot, Snapshot
 from kuntur.frontend.planner import plan
+from kuntur.frontend.requests import request_for
 
 NOW = 1_000_000.0
 HOUR = 3600
@@ -58,16 +59,4 @@ def reason(result, name="campus"):
 
 
 def requests(result, config):
-    return [
-        Request(
-            "vo",
-            d.group,
-            d.entry,
-            d.pressure,
-            d.max_pilots,
-            d.keep_queued,
-            group_limit=config.all_groups[d.group].max_pilots,
-            pool_limit=config.max_pilots,
-        )
-        for d in result.decisions
-    ]
+    return [request_for(decision, config) for decision in result.decisions]

@@ -1,5 +1,9 @@
+from dataclasses import replace
+
 import pytest
-from planner_kit import HOUR, entry, have, jobs, kept, planned, pressure, slot, wanted
+from planner_kit import HOUR, entry, have, jobs, kept, planned, pressure, situation, slot, wanted
+
+from kuntur.frontend.planner import plan
 
 
 @pytest.mark.parametrize(
@@ -110,3 +114,10 @@ class TestComplaintsAboutGlideinWMS:
     def test_9_nothing_is_cancelled_while_the_picture_is_incomplete(self):
         offers = [entry(pilots=[have(queued=40, running=300), have(queued=1, group="renamed")])]
         assert [d.keep_queued for d in planned(offers, [], unknown=["schedd"]).decisions] == [None, None]
+
+
+def test_jobs_are_packed_into_the_disk_that_past_pilots_really_found():
+    snapshot, config = situation([entry(disk_gb=160)], [jobs(8, disk_gb=20)])
+    assert wanted(plan(snapshot, config)) == {"campus": 1}
+    learned = {"campus": [{"TotalSlotDisk": 40 * 1024**2}]}
+    assert wanted(plan(replace(snapshot, learned=learned), config)) == {"campus": 4}

@@ -60,6 +60,13 @@ class TestHedging:
         )
         assert (wanted(result), pressure(result)) == ({}, {"a": 5, "b": 5})
 
+    def test_an_entry_that_would_lose_the_race_is_not_entered(self):
+        def raced(waited):
+            offers = [entry("a", pilots=[have(queued=5, waited=waited)]), entry("b", health=Health(HOUR))]
+            return pressure(planned(offers, [jobs(40)]))
+
+        assert (raced(90), raced(HOUR)) == ({"a": 5}, {"a": 5, "b": 5})
+
     def test_late_pilots_keep_their_places_until_the_others_start(self):
         late = entry("a", pilots=[have(queued=5, waited=HOUR)])
         assert kept(planned([late, entry("b", pilots=[have(queued=5)])], [jobs(40)])) == {"a": 5, "b": 5}

@@ -5,6 +5,8 @@ import pytest
 from planner_kit import HOUR, entry, jobs
 
 from kuntur.frontend.config import FrontendConfig
+from kuntur.frontend.planner import plan
+from kuntur.simulate import policy
 from kuntur.simulate.engine import simulate
 from kuntur.simulate.scenario import Job, Outage, Scenario, Site
 from kuntur.simulate.workloads import WORKLOADS, generate
@@ -39,6 +41,27 @@ def test_the_books_agree_with_the_cores_held_over_time():
     held = sum(a.running_cores * (b.time - a.time) for a, b in pairwise(outcome.samples)) / HOUR
     assert sum(outcome.summary.core_hours.values()) == pytest.approx(held, rel=0.01)
     assert outcome.summary.finished == outcome.summary.jobs
+
+
+def test_matching_once_gives_the_plans_that_matching_each_time_would(monkeypatch):
+    plans = []
+
+    def both_ways(snapshot, config, matcher):
+        plans.append(plan(snapshot, config, matcher))
+        assert plans[-1] == plan(snapshot, config)
+        return plans[-1]
+
+    monkeypatch.setattr(policy, "plan", both_ways)
+    scenario = generate("mixed", 5)
+    simulate(replace(scenario, jobs=[job._replace(duration=900) for job in scenario.jobs[:600:10]]))
+    assert any(decision.wanted for each in plans for decision in each.decisions)
+
+
+def test_a_reserve_spares_recurring_jobs_the_wait_and_then_goes():
+    work = [Job(1800 * i, 0, 300) for i in range(8) for _ in range(8)]
+    with_it, without = (run([site(queue_wait=120)], work, look_ahead=on) for on in (True, False))
+    assert with_it.summary.wait_seconds["mean"] < without.summary.wait_seconds["mean"] * 0.7
+    assert with_it.samples[-1].running_cores == 0
 
 
 def test_a_site_runs_no_more_than_its_capacity():

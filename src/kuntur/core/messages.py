@@ -22,6 +22,13 @@ class Health:
     failures: int = 0  # submissions or pilots that have failed in a row
     last_failure: str = ""
     retry_at: float = 0  # after failures the factory submits nothing before this time, then one pilot
+    startup: float | None = None  # seconds from the start of the last pilot that joined the pool until it did
+    outwaited: float = 0  # the longest wait of those cancelled since a pilot last started
+    timed_at: float | None = None  # when a pilot last started, or was cancelled after a wait worth noting
+
+    def stale(self, now: float) -> bool:
+        """Whether the waits are too old to say much of the site's queue."""
+        return self.timed_at is not None and now - self.timed_at > 3 * 3600
 
     @property
     def probing(self) -> bool:

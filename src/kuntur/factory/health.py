@@ -8,6 +8,7 @@ from kuntur.factory.obey import retry_delay
 from kuntur.factory.records import Phase, Pilot
 
 _WAITS_KEPT = 9
+_TELLING_WAIT = 60  # a pilot that is cancelled sooner says nothing of the queue
 
 
 @dataclass(frozen=True)
@@ -19,12 +20,17 @@ class TrackRecord:
     unused: dict[str, tuple[int, float]] = field(
         default_factory=dict
     )  # by group: how many in a row, and when
+    startup: float | None = None
+    outwaited: float = 0
+    timed_at: float | None = None
 
     @property
     def health(self) -> Health:
         wait = round(statistics.median(self.waits), 1) if self.waits else None
         retry_at = self.failed_at + retry_delay(self.failures) if self.failures else 0
-        return Health(wait, self.failures, self.last_failure, retry_at)
+        return Health(
+            wait, self.failures, self.last_failure, retry_at, self.startup, self.outwaited, self.timed_at
+        )
 
 
 def after_failure(record: TrackRecord, reason: str, attempted: float, now: float) -> TrackRecord:
@@ -36,9 +42,15 @@ def after_failure(record: TrackRecord, reason: str, attempted: float, now: float
 
 def after_change(record: TrackRecord, before: Pilot, after: Pilot, now: float) -> TrackRecord:
     if after.started and not before.started:
-        record = replace(record, waits=(*record.waits, after.started - after.submitted)[-_WAITS_KEPT:])
+        waits = (*(() if record.health.stale(now) else record.waits), after.started - after.submitted)
+        record = replace(record, waits=waits[-_WAITS_KEPT:], outwaited=0, timed_at=now)
+    waited = now - after.submitted
+    if before.live and after.phase == Phase.CANCELLED and not after.started and waited >= _TELLING_WAIT:
+        earlier = 0 if record.health.stale(now) else record.outwaited
+        record = replace(record, outwaited=round(max(earlier, waited)), timed_at=now)
     if after.joined and not before.joined:
-        record = replace(record, failures=0, last_failure="")
+        startup = round(after.joined - (after.started or after.joined), 1)
+        record = replace(record, failures=0, last_failure="", startup=startup)
     if after.used and not before.used:
         record = replace(record, unused=record.unused | {after.group: (0, 0)})
     if before.live and after.phase == Phase.FAILED:

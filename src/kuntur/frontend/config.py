@@ -66,6 +66,8 @@ class FrontendConfig(Section):
     """Pilots to keep warm, even with no jobs. With groups, set it on a group."""
     idle_timeout: Seconds | None = None
     """How long a pilot waits for a job before it leaves. Default: 30s, or 10m with an existing pool."""
+    look_ahead: bool = True
+    """Where pilots are slow to start, act on a forecast of jobs that will come and end."""
     request_lifetime: Seconds = 60
     """How long a factory obeys a request that is not refreshed."""
     query_timeout: Seconds = 60

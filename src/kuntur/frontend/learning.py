@@ -1,8 +1,9 @@
 """What each entry's nodes are like, as its past pilots told."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from kuntur.condor.ads import Ad, Expr
 from kuntur.condor.expr import literal
@@ -25,17 +26,17 @@ _REFRESH_AFTER = 3600
 _MOST_AT_ONCE = 200
 
 
+def ad_from_json(values: Mapping[str, Any]) -> Ad:
+    return {name: Expr(*value) if isinstance(value, list) else value for name, value in values.items()}
+
+
 class Lessons:
     def __init__(self, path: Path) -> None:
         self._db = open_store(path, _MIGRATIONS)
         self._nodes: dict[str, dict[str, tuple[str, float, Ad]]] = {}
         self._asked: dict[str, float] = {}
         for entry, machine, revision, seen, ad in self._db.execute("SELECT * FROM nodes"):
-            values = {
-                name: Expr(*value) if isinstance(value, list) else value
-                for name, value in json.loads(ad).items()
-            }
-            self._nodes.setdefault(entry, {})[machine] = (revision, seen, values)
+            self._nodes.setdefault(entry, {})[machine] = (revision, seen, ad_from_json(json.loads(ad)))
 
     def about(self, offers: Sequence[Offer], now: float) -> dict[str, list[Ad]]:
         return {offer.name: ads for offer in offers if (ads := self._recent(offer, now - _TRUSTED_FOR))}

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from kuntur.condor.ads import Ad
 from kuntur.core.messages import Offer, Size
 
+STEP = 30  # seconds of a Trend
+
 
 class Shape(NamedTuple):
     """Waiting jobs that are alike in every attribute that matching reads."""
@@ -30,6 +32,20 @@ class Slot(NamedTuple):
     ad: Ad
 
 
+class Load(NamedTuple):
+    """A group's jobs that need no GPU, at one moment."""
+
+    cores: int  # of those running, and those waiting that can run somewhere
+    shape: Shape | None  # the one with the most cores waiting, less its jobs
+
+
+class Trend(NamedTuple):
+    """A group's recent loads."""
+
+    changes: Sequence[int]  # in cores, over each STEP until now
+    shapes: Sequence[Shape]  # of the jobs that came last
+
+
 @dataclass(frozen=True)
 class Snapshot:
     now: float
@@ -38,6 +54,7 @@ class Snapshot:
     slots: Sequence[Slot] = ()
     learned: Mapping[str, Sequence[Ad]] = field(default_factory=dict)  # by entry: past pilots' unused slots
     unknown: Sequence[str] = ()  # schedds and collectors that did not answer; while any, nothing is cancelled
+    trends: Mapping[str, Trend] = field(default_factory=dict)  # by group
 
 
 @dataclass(frozen=True)
@@ -78,3 +95,4 @@ class Plan:
     entries: Sequence[EntryPlan]  # one for each offer
     decisions: Sequence[Decision]  # one for each entry and group that has or needs pilots
     unmatched: Sequence[Unmatched]
+    loads: Mapping[str, Load] = field(default_factory=dict)  # by group, for the History

@@ -7,9 +7,10 @@ from dataclasses import replace
 from kuntur.core.messages import Offer
 from kuntur.frontend.config import FrontendConfig
 from kuntur.frontend.demand import Demand
+from kuntur.frontend.history_file import load_history, save_history
 from kuntur.frontend.learning import Lessons
 from kuntur.frontend.matching import slot_attributes
-from kuntur.frontend.model import Snapshot
+from kuntur.frontend.model import STEP, Plan, Snapshot
 from kuntur.frontend.premises import FrontendPremises
 from kuntur.frontend.slots import query_slots
 
@@ -25,6 +26,9 @@ class Observer:
         self._tools = premises.tools
         self._demand = Demand(config, premises, on_late_answer)
         self._lessons = Lessons(premises.store)
+        self._history_file = premises.folder / "history.json"
+        self._history = load_history(self._history_file)
+        self._save_at = 0.0
         self._slot_attributes = slot_attributes(config, [])
         self._seen: set[str] = set()
 
@@ -44,7 +48,14 @@ class Observer:
         young = {pilot for offer in offers for pilots in offer.pilots for pilot in pilots.starting}
         self._seen = (self._seen | {slot.pilot for slot in slots}) & young
         offers = [self._less_the_seen(offer) for offer in offers]
-        return Snapshot(now, offers, shapes, slots, self._lessons.about(offers, now), unknown)
+        learned = self._lessons.about(offers, now)
+        return Snapshot(now, offers, shapes, slots, learned, unknown, self._history.trends(now))
+
+    def remember(self, now: float, decided: Plan) -> None:
+        self._history.note(now, decided.loads)
+        if time.monotonic() >= self._save_at:
+            self._save_at = time.monotonic() + STEP
+            save_history(self._history_file, self._history)
 
     def _less_the_seen(self, offer: Offer) -> Offer:
         if not any(pilots.starting for pilots in offer.pilots):

@@ -86,6 +86,7 @@ class Frontend:
         self._look_at = now + (_BUSY_INTERVAL if self._waiting else quiet)
         self._rest_until = now + min(3 * (now - started), 10) if snapshot.shapes else now
         self._report(snapshot, decided)
+        self._observer.remember(snapshot.now, decided)
 
     def _withdrawals(self, standing: dict[str, Request], fresh: dict[str, Request]) -> dict[str, Request]:
         """`fresh`, and a request for nothing in place of each that is gone, until that would have expired."""

@@ -56,18 +56,18 @@ class Cluster:
         self.ready: deque[Pilot] = deque()  # have waited their turn, and start when there is room
         self.running = 0
         self.track = TrackRecord()
+        self.last_offer: Offer | None = None  # until a pilot changes
 
     def usual_wait(self, now: float) -> float:
         """The same at the same time, whatever the policy did before."""
         return self.site.queue_wait * random.Random(f"{self.seed} {now // SPELL}").lognormvariate(0, 0.5)
 
     def offer(self, now: float) -> Offer:
-        return replace(
-            self.site.offer,
-            down="announced by the site" if self.site.outage(now) == "downtime" else "",
-            health=self.track.health,
-            pilots=tuple(line.counts(group, self.track) for group, line in self.lines.items()),
-        )
+        down = "announced by the site" if self.site.outage(now) == "downtime" else ""
+        if self.last_offer is None or self.last_offer.down != down:
+            pilots = tuple(line.counts(group, self.track) for group, line in self.lines.items())
+            self.last_offer = replace(self.site.offer, down=down, health=self.track.health, pilots=pilots)
+        return self.last_offer
 
 
 class Grid:
@@ -87,7 +87,7 @@ class Grid:
 
     def submit(self, site: int, group: str, count: int) -> None:
         cluster, now = self.clusters[site], self.clock.now
-        wait = cluster.usual_wait(now)
+        wait, cluster.last_offer = cluster.usual_wait(now), None
         line, offer = cluster.lines[group], cluster.site.offer
         lacking_warm = line.warm and line.warm - sum(
             p.record.warm for p in line.queued | line.starting | line.joined
@@ -181,7 +181,7 @@ class Grid:
 
     def _note(self, pilot: Pilot, **news: Any) -> None:
         cluster, before = self.clusters[pilot.site], pilot.record
-        pilot.record = replace(before, **news)
+        pilot.record, cluster.last_offer = replace(before, **news), None
         cluster.track = after_change(cluster.track, before, pilot.record, self.clock.now)
 
     def _lose_all(self, cluster: Cluster) -> None:

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from kuntur.core.messages import Offer
+from kuntur.core.messages import Offer, Size
 from kuntur.factory import records
+from kuntur.frontend.model import Slot
 
 UNUSED = {
     "startup": "starting up, or failing to",
@@ -25,10 +26,20 @@ class Pilot:
     free: tuple[int, int, int, int] = (0, 0, 0, 0)
     jobs: dict[int, float] = field(default_factory=dict)  # when each started
     changed: float = 0
+    _slot: Slot | None = None
 
     @property
     def used(self) -> bool:
         return self.record.used
+
+    @property
+    def slot(self) -> Slot:
+        if self._slot is None:
+            offer, times = self.offer, (self.accepts_until, self.runs_until)
+            self._slot = Slot(
+                self.record.id, offer.name, self.group, Size(*self.free), *times, bool(self.jobs), offer.attrs
+            )
+        return self._slot
 
     def start(self, now: float) -> None:
         size = self.offer.size
@@ -48,6 +59,7 @@ class Pilot:
         )
 
     def claim(self, need: list[int], count: int) -> None:
+        self._slot = None
         cpus, memory, disk, gpus = self.free
         self.free = (
             cpus - count * need[0],

@@ -5,9 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kuntur.frontend.matching import match
-from kuntur.frontend.model import Shape, Snapshot
 from kuntur.simulate.clock import Clock
+from kuntur.simulate.matched import Matched
 from kuntur.simulate.pilots import UNUSED, Pilot
 from kuntur.simulate.scenario import Scenario
 
@@ -23,7 +22,8 @@ class Pool:
         self.jobs, self.clock = scenario.jobs, clock
         self.on_first_job, self.on_empty = on_first_job, on_empty
         offers = [site.offer for site in scenario.sites]
-        matches = match(Snapshot(0, offers, [Shape(ad, 1) for ad in scenario.ads]), scenario.config)
+        self.matched = Matched(scenario)
+        matches = self.matched.all
         groups = list(scenario.config.all_groups)
         self.group: list[str] = [groups[index] for index in matches.group.tolist()]
         self.need: list[list[int]] = np.maximum(matches.need, [1, 0, 0, 0]).tolist()

@@ -1,6 +1,7 @@
 """Turns the allocation into what to ask of each entry."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from kuntur.frontend.config import FrontendConfig
 from kuntur.frontend.matching import Matches, match
 from kuntur.frontend.model import Decision, EntryPlan, Plan, Snapshot, Unmatched
 from kuntur.frontend.planner.allocate import allocate
+from kuntur.frontend.planner.forecast import load_of
 from kuntur.frontend.planner.lanes import Lane
 from kuntur.frontend.planner.reasons import Reasons
 from kuntur.frontend.planner.team import Team
@@ -16,10 +18,15 @@ from kuntur.frontend.planner.team import Team
 RAMP = 4  # pilots that may be on their way for each one that is running a job, beyond two queues full
 
 
-def plan(snapshot: Snapshot, config: FrontendConfig) -> Plan:
-    matches = match(snapshot, config)
+def plan(
+    snapshot: Snapshot, config: FrontendConfig, matcher: Callable[[Snapshot, FrontendConfig], Matches] = match
+) -> Plan:
+    if recent := [shape for trend in snapshot.trends.values() for shape in trend.shapes]:
+        snapshot = replace(snapshot, shapes=[*snapshot.shapes, *recent])
+    matches, groups = matcher(snapshot, config), config.all_groups
     teams = allocate(snapshot, config, matches)
     reasons = [Reasons(team, snapshot, matches) for team in teams]
+    waiting = [bool(team.jobs.any()) for team in teams]
     entries, decisions = [], []
     for index, offer in enumerate(snapshot.offers):
         lanes = [team.lanes[index] for team in teams]
@@ -30,13 +37,12 @@ def plan(snapshot: Snapshot, config: FrontendConfig) -> Plan:
             for lane, pressure, reason in zip(lanes, pressures, said, strict=True)
             if lane.to_queue or lane.pilots.queued or lane.pilots.running
         ]
-        decisions += [*here, *_of_former_groups(offer, config, may_cancel=not snapshot.unknown)]
-        active = [
-            team.demand.left.size > 0 or lane.to_queue > 0 for team, lane in zip(teams, lanes, strict=True)
-        ]
+        decisions += [*here, *_of_former_groups(offer, groups, may_cancel=not snapshot.unknown)]
+        active = [waits or lane.to_queue > 0 for waits, lane in zip(waiting, lanes, strict=True)]
         summary = _summary([(t.name, text) for t, text, on in zip(teams, said, active, strict=True) if on])
         entries.append(EntryPlan(offer.name, sum(d.wanted for d in here), sum(pressures), summary or said[0]))
-    return Plan(entries, decisions, _unmatched(snapshot, matches, teams))
+    loads = {team.name: load_of(team, snapshot) for team in teams}
+    return Plan(entries, decisions, _unmatched(snapshot, matches, teams), loads)
 
 
 def _decide(lane: Lane, pressure: int, reason: str, may_cancel: bool) -> Decision:
@@ -63,9 +69,9 @@ def _share_queue(offer: Offer, lanes: Sequence[Lane]) -> list[int]:
     return pressures
 
 
-def _of_former_groups(offer: Offer, config: FrontendConfig, may_cancel: bool) -> Iterator[Decision]:
+def _of_former_groups(offer: Offer, groups: Container[str], may_cancel: bool) -> Iterator[Decision]:
     for pilots in offer.pilots:
-        if pilots.queued and pilots.group not in config.all_groups:
+        if pilots.queued and pilots.group not in groups:
             reason = f"group {pilots.group} is no longer in the configuration"
             yield Decision(offer.name, pilots.group, 0, 0, 0, 0 if may_cancel else None, 0, reason)
 

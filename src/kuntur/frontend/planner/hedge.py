@@ -9,6 +9,7 @@ from kuntur.frontend.planner.sizes import Ints
 from kuntur.frontend.planner.team import Team
 
 LATE_COPIES = 2  # late pilots that one job may hold in queues
+CONTENDER = 1.5  # an entry that is this many times slower than the late one would not win the race
 
 
 def hedge(team: Team, limits: Limits) -> None:
@@ -33,7 +34,8 @@ def _race(team: Team, late: list[Lane], limits: Limits) -> None:
     limits.most = ceiling | {key: ceiling[key] + sum(movable.values()) for key in shared}
     allowance = {key: max(ceiling[key], limits.used[key]) for key in shared}
     for floor, lanes in sorted(floors.items(), reverse=True):
-        rivals = [lane for lane in prompt if lane.offer.priority >= floor]
+        in_time = CONTENDER * max(lane.outlook.expected for lane in lanes)
+        rivals = [x for x in prompt if x.offer.priority >= floor and x.outlook.expected <= in_time]
         spread(team, team.demand.again(_relying_on(team, lanes)), rivals, [window], limits)
     limits.most = ceiling
     for lane, opened in before.items():

@@ -10,6 +10,9 @@ from kuntur.frontend.planner.bins import Bins
 from kuntur.frontend.planner.sizes import price
 
 PATIENCE = 60  # the least that a pilot is queued, in seconds, before its jobs get another elsewhere
+LATE = 1.25  # times the usual wait
+GUESS = 120  # seconds, for a queue wait or a start-up that has not been timed
+NOISE = 15
 UNUSED_IN_A_ROW = 2
 LONGEST_PAUSE = 3600
 
@@ -19,25 +22,34 @@ class Outlook(NamedTuple):
 
     closed: bool  # it takes no pilot now
     waited: float  # the age of the oldest queued pilot
-    expected: float  # the wait of a new pilot
+    expected: float  # until a new pilot would join the pool
+    quick: bool  # its pilots come too soon for a forecast to help
+    untimed: bool  # nothing recent is known of its queue
     late: bool  # its queued pilots cannot be relied on
     overdue: bool  # far later than is usual there
     rank: tuple[float, ...]  # lower is better
 
     @classmethod
-    def of(cls, offer: Offer, now: float) -> "Outlook":
+    def of(cls, offer: Offer, now: float, size_penalty: float) -> "Outlook":
+        """`size_penalty` is the seconds of waiting that it is worth to get pilots of half the size."""
         health = offer.health
         ages = [now - p.oldest_queued for p in offer.pilots if p.queued and p.oldest_queued is not None]
         waited = max(ages, default=0)
-        usual = PATIENCE if health.queue_wait is None else health.queue_wait
-        late = health.probing or waited > max(PATIENCE, usual)
-        overdue = health.probing or waited > max(PATIENCE, 2 * (health.queue_wait or 0))
-        expected = max(usual, waited, PATIENCE / 2) * 2 ** min(health.failures, 10)
-        # A pilot's cores lie unused until its last job ends, so half the size is worth twice the wait.
-        # Figures within a factor of two count as equal, so that noise does not move work about.
-        drawback = math.floor(math.log2(expected / PATIENCE * max(offer.size.cpus, 1)))
+        usual = health.queue_wait
+        late = health.probing or waited > max(PATIENCE, LATE * (usual or 0))
+        overdue = health.probing or waited > max(PATIENCE, 2 * (usual or 0))
+        # A pilot that never started is taken to have been half-way through its wait.
+        wait = max(GUESS if usual is None else usual, 2 * health.outwaited, 2 * waited if late else waited)
+        expected = (wait + (GUESS if health.startup is None else health.startup)) * 2 ** min(
+            health.failures, 10
+        )
+        quick = usual is not None and not late and usual + (health.startup or 0) < PATIENCE
+        untimed = health.stale(now) or (usual is None and not health.outwaited)
+        # Seconds do not count, so that noise does not move work about.
+        drawback = (expected + size_penalty * math.log2(max(offer.size.cpus, 1))) // NOISE
         rank = (-offer.priority, late, drawback, price(offer.size))
-        return cls(bool(offer.down) or now < health.retry_at, waited, expected, late, overdue, rank)
+        closed = bool(offer.down) or now < health.retry_at
+        return cls(closed, waited, expected, quick, untimed, late, overdue, rank)
 
 
 @dataclass(eq=False)
@@ -54,9 +66,13 @@ class Lane:
     spares: int = 0  # queued pilots kept in case they start before those relied on
     scouts: int = 0
     warm: int = 0
+    reserve: int = 0  # for jobs that are expected
+    held: int = 0  # needed, but not queued: running pilots are expected to take their jobs
+    survey: bool = False  # has a pilot only to time its queue
     limit: str = ""  # what kept further jobs out
 
     def __post_init__(self) -> None:
+        self.plain = not self.offer.size.gpus
         self.starting = len(self.pilots.starting)
         self.queued = 0 if self.offer.down else self.pilots.queued
         self.coming = self.starting + self.queued

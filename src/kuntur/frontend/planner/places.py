@@ -11,7 +11,7 @@ from kuntur.frontend.matching import match
 from kuntur.frontend.model import Snapshot
 from kuntur.frontend.planner.allocate import allocate
 from kuntur.frontend.planner.lanes import Lane
-from kuntur.frontend.planner.reasons import delay, obstacle, trouble
+from kuntur.frontend.planner.reasons import delay, held_back, obstacle, trouble
 
 _TEXT = {
     "slot": "a running pilot has room, so HTCondor should start it at its next negotiation",
@@ -64,5 +64,7 @@ def _describe(stage: str, lane: Lane | None, now: float) -> str:
             parts.append(delay(lane))
         if stage != "starting" and lane.offer.health.queue_wait is not None:
             parts.append(f"recent pilots started after {format_duration(lane.offer.health.queue_wait)}")
+        if stage != "starting" and lane.held:
+            parts.append(held_back(lane))
         parts.append(trouble(lane.offer, now))
     return "; ".join(part for part in parts if part)

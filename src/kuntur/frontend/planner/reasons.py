@@ -9,7 +9,7 @@ from kuntur.core.messages import Offer
 from kuntur.core.units import format_duration, plural
 from kuntur.frontend.matching import Matches
 from kuntur.frontend.model import Snapshot
-from kuntur.frontend.planner.lanes import Lane
+from kuntur.frontend.planner.lanes import NOISE, Lane
 from kuntur.frontend.planner.sizes import Mask
 from kuntur.frontend.planner.team import Team
 
@@ -28,6 +28,7 @@ class Reasons:
         self.now, self.shapes = snapshot.now, snapshot.shapes
         self.lane_at = {lane.offer.name: lane for lane in team.lanes}
         self.jobs: Counter[tuple[str, str]] = Counter()
+        self.present = team.jobs > 0
         self.last_poured = np.full(len(team.shapes), -1)
         for turn, (stage, entry, shapes, jobs) in enumerate(team.demand.log):
             self.jobs[entry, stage] += int(jobs.sum())
@@ -36,7 +37,7 @@ class Reasons:
     def of(self, lane: Lane) -> str:
         if lane.offer.down:
             return trouble(lane.offer, self.now)
-        hopeful = self.team.able(lane) | self.team.trials.get(lane.index, False)
+        hopeful = (self.team.able(lane) | self.team.trials.get(lane.index, False)) & self.present
         stranded = hopeful & self.team.demand.waiting
         parts = self._asked_for(lane)
         if stranded.any():
@@ -69,6 +70,12 @@ class Reasons:
             parts.append(f"{plural(lane.hedges, 'pilot')} in case those at a slower entry do not start")
         if lane.spares:
             parts.append(f"keeping {plural(lane.spares, 'queued pilot')} while jobs wait")
+        if lane.held:
+            parts.append(held_back(lane))
+        if lane.reserve:
+            parts.append(f"{plural(lane.reserve, 'pilot')} in reserve, as jobs have kept coming")
+        if lane.survey:
+            parts.append("1 pilot to find out how long the site's queue is")
         if lane.warm:
             parts.append(f"{plural(lane.warm, 'pilot')} kept warm (min_pilots)")
         return parts
@@ -91,9 +98,7 @@ class Reasons:
         """The group's shape with the most jobs, or else that of the jobs in no group."""
         jobs = self.matches.jobs
         shapes = (
-            self.team.shapes
-            if len(self.team.shapes)
-            else np.flatnonzero((self.matches.group < 0) & (jobs > 0))
+            self.team.shapes if self.present.any() else np.flatnonzero((self.matches.group < 0) & (jobs > 0))
         )
         return int(shapes[jobs[shapes].argmax()]) if len(shapes) else None
 
@@ -128,6 +133,10 @@ def trouble(offer: Offer, now: float) -> str:
     )
 
 
+def held_back(lane: Lane) -> str:
+    return f"{plural(lane.held, 'pilot')} held back, as running jobs are ending fast enough to make room"
+
+
 def delay(lane: Lane) -> str:
     note = f" ({lane.pilots.queue_note})" if lane.pilots.queue_note else ""
     return f"the oldest pilot has been queued for {format_duration(lane.outlook.waited)}{note}"
@@ -140,7 +149,7 @@ def _advantage(chosen: Lane, lane: Lane) -> str:
         return "so that these GPUs stay free"
     if lane.outlook.closed or lane.offer.health.failures > chosen.offer.health.failures:
         return "where fewer pilots fail"
-    if lane.outlook.late or 2 * chosen.outlook.expected <= lane.outlook.expected:
+    if lane.outlook.late or chosen.outlook.expected + NOISE <= lane.outlook.expected:
         return "where pilots start sooner"
     if chosen.offer.size.cpus < lane.offer.size.cpus:
         return "whose smaller pilots leave fewer cores unused"

@@ -16,12 +16,15 @@ def sort_into_lanes(snapshot: Snapshot, teams: list[Team]) -> None:
         if lane := lanes.get((slot.entry, slot.group)):
             lane.slots.append(slot)
             lane.busy += slot.busy
+    for team in teams:
+        plain = (lane for lane in team.lanes if lane.plain)
+        team.busy_cores = sum(max(x.offer.size.cpus - slot.free.cpus, 0) for x in plain for slot in x.slots)
 
 
 def fill_slots(snapshot: Snapshot, matches: Matches, teams: list[Team]) -> None:
     now, slots = snapshot.now, snapshot.slots
     free = [i for i, slot in enumerate(slots) if slot.free.cpus > 0 and now < slot.accepts_until]
-    if not free or not any(team.demand.total for team in teams):
+    if not free or not any(len(team.shapes) for team in teams):
         return
     accepts, kinds = matches.slots()
     # Time left matters only as far as it lets one more job length in.
@@ -34,7 +37,9 @@ def fill_slots(snapshot: Snapshot, matches: Matches, teams: list[Team]) -> None:
         alike[group, entry, kind].append((room.cpus, room.memory, room.disk, room.gpus, seconds))
     by_name = {team.name: team for team in teams}
     for (group, entry, kind), rooms in alike.items():
-        if (team := by_name.get(group)) and team.demand.total:
+        if (team := by_name.get(group)) and len(team.shapes):
             bins = Bins(sorted((*room, count) for room, count in Counter(rooms).items()))
-            team.demand.stage = "slot"
-            team.demand.into_slots(entry, bins, accepts[:, kind][team.shapes])
+            team.rooms.append((entry, bins, accepts[:, kind][team.shapes]))
+    for team in teams:
+        team.demand.stage = "slot"
+        team.into_rooms(team.demand)

@@ -9,11 +9,12 @@ import numpy as np
 from kuntur.core.messages import Pilots, Size
 from kuntur.frontend.matching import Matches
 from kuntur.frontend.model import Snapshot
+from kuntur.frontend.planner.bins import Bins
 from kuntur.frontend.planner.demand import Demand
 from kuntur.frontend.planner.lanes import Lane, Outlook
 from kuntur.frontend.planner.sizes import Ints, Mask, Sizes
 
-WASTEFUL = 1.5  # a pilot suits a job that costs at most this much more there than at its best entry
+WASTEFUL = 1.2  # a pilot suits a job that costs at most this much more there than at its best entry
 
 Chooser = Callable[[Lane], Mask]
 
@@ -39,12 +40,24 @@ class Team:
         self.fits: Mask = _by_entry(fits, order)
         self.choosy: Mask = options[order] < options.max(initial=0)
         self.demand = Demand(matches.jobs[self.shapes], sizes.of_shape[order], sizes)
+        self.jobs: Ints = matches.jobs[self.shapes]  # 0 for a shape that only came of late
+        self.cores: Ints = np.maximum(matches.need[self.shapes, 0], 1)
+        self.plain: Mask = matches.need[self.shapes, 3] == 0
+        self.busy_cores = 0  # in pilots without GPUs
+        self.rooms: list[
+            tuple[str, Bins, Mask]
+        ] = []  # free in running pilots, and the shapes that they accept
         self.trials: dict[int, Mask] = {}  # by entry: the shapes that it is worth one pilot to find out about
         self.paused: dict[int, np.ndarray] = {}  # by entry: until when each shape gets no such pilot
         for index in np.flatnonzero(matches.maybe.any(axis=0)).tolist():
             self.trials[index] = matches.maybe[self.shapes, index]
         self.runnable: Mask = np.logical_or.reduce([self.fits.any(axis=0), *self.trials.values()])
         self._suited: dict[Size, Mask] = {}
+
+    def into_rooms(self, demand: Demand) -> None:
+        for entry, bins, accepted in self.rooms:
+            if demand.total:
+                demand.into_slots(entry, bins, accepted)
 
     def choices(self, lanes: list[Lane]) -> Iterator[tuple[list[Lane], Chooser]]:
         """Sets of lanes to fill in turn, each with the shapes that may open pilots there.
