@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from kuntur.simulate.policy import Planner, Policy
 from kuntur.simulate.scenario import Scenario
 from kuntur.simulate.workloads import WORKLOADS, generate
 
-SEEDS = (1, 2, 3)  # the planner was tuned on 101 and 102
+SEEDS = (1, 2, 3)  # the planner was tuned on 101 to 106
 QUICK = ("burst", "trickle")
 OURS, RIVAL = "Kuntur", "glideinWMS, same timeouts"
 TARGETS = {"unused": 0.5, "mean wait": 1.0, "p95 wait": 1.0}  # the most that ours may be, over the rival's
@@ -49,12 +50,16 @@ def figures(outcomes: Sequence[Outcome]) -> dict[str, float]:
     }
 
 
-def compare(workload: str, seeds: Sequence[int], checkout: Path) -> bool:
+def run(workload: str, seed: int, policy: str, checkout: Path) -> Outcome:
+    scenario = generate(workload, seed)
+    return simulate(scenario, policies(checkout)[policy](scenario))._replace(samples=[])
+
+
+def compare(workload: str, runs: dict[str, list[Future[Outcome]]]) -> bool:
     print(f"\n{workload}: {WORKLOADS[workload].__doc__}")
-    scenarios = [generate(workload, seed) for seed in seeds]
     rows = {}
-    for name, make in policies(checkout).items():
-        rows[name] = figures([simulate(scenario, make(scenario)) for scenario in scenarios])
+    for name, seeds in runs.items():
+        rows[name] = figures([seed.result() for seed in seeds])
         if name == OURS:
             print(" " * 28 + "".join(f"{column:>11}" for column in rows[name]))
         print(f"  {name:<26}" + "".join(f"{value:11,.0f}" for value in rows[name].values()), flush=True)
@@ -72,10 +77,20 @@ def main() -> int:
     parser.add_argument("--glideinwms", type=Path, required=True, metavar="PATH", help="a checkout")
     parser.add_argument("--quick", action="store_true", help="two workloads and one seed; always exits 0")
     parser.add_argument("--workload", choices=WORKLOADS, action="append", help="default: all")
+    parser.add_argument("--processes", type=int, metavar="N", help="default: one for each core")
     options = parser.parse_args()
     print(LEGEND)
     workloads = options.workload or (QUICK if options.quick else WORKLOADS)
-    passed = [compare(name, SEEDS[:1] if options.quick else SEEDS, options.glideinwms) for name in workloads]
+    seeds, checkout = SEEDS[:1] if options.quick else SEEDS, options.glideinwms
+    with ProcessPoolExecutor(options.processes) as pool:
+        runs = {
+            workload: {
+                policy: [pool.submit(run, workload, seed, policy, checkout) for seed in seeds]
+                for policy in policies(checkout)
+            }
+            for workload in workloads
+        }
+        passed = [compare(workload, its_runs) for workload, its_runs in runs.items()]
     return 0 if options.quick or all(passed) else 1
 
 
