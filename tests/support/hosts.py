@@ -11,6 +11,10 @@ def _run(*argv, **options):
     subprocess.run(argv, check=True, capture_output=True, text=True, **options)
 
 
+def _on(namespace):
+    return ["nsenter", f"--net=/run/netns/{namespace}"]
+
+
 @contextlib.contextmanager
 def two_hosts():
     """Yields, for the hub and for the worker, the words that run a command there."""
@@ -35,10 +39,10 @@ def two_hosts():
             worker,
         )
         for name, address in (hub, HUB), (worker, WORKER):
-            _run("ip", "-n", name, "address", "add", f"{address}/24", "dev", "cable")
+            _run(*_on(name), "ip", "address", "add", f"{address}/24", "dev", "cable")
             for device in "lo", "cable":
-                _run("ip", "-n", name, "link", "set", device, "up")
-        yield [["nsenter", f"--net=/run/netns/{name}"] for name in (hub, worker)]
+                _run(*_on(name), "ip", "link", "set", device, "up")
+        yield _on(hub), _on(worker)
 
 
 def refuse_inbound(on_host, but_port):

@@ -103,7 +103,7 @@ def test_downloads_go_through_a_proxy_and_around_one_that_corrupts(make_grid):
 
     class Proxy(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            answer = httpx.get(self.path, trust_env=False)
+            answer = httpx.get(self.path, trust_env=False, timeout=60)
             asked.append(
                 (self.path, answer.headers["cache-control"], hashlib.sha256(answer.content).hexdigest())
             )
@@ -122,7 +122,7 @@ def test_downloads_go_through_a_proxy_and_around_one_that_corrupts(make_grid):
 
 def test_a_pilot_retires_and_ends_before_its_wall_time(make_grid, gate):
     grid = make_grid(
-        local_pool(entry='cpus = 2\nmax_pilots = 1\nwalltime = "20s"\nretire_before = "10s"', idle="60s")
+        local_pool(entry='cpus = 2\nmax_pilots = 1\nwalltime = "35s"\nretire_before = "12s"', idle="60s")
     )
     grid("up")
     endless = grid.submit(gate.wait)

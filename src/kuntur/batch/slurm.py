@@ -53,6 +53,12 @@ def _from_environment() -> Path | None:
     return Path(os.environ["SLURM_CONF"]).absolute() if os.environ.get("SLURM_CONF") else None
 
 
+def _exit_status(text: str) -> int | None:
+    """Slurm 24 prints status:signal, and Slurm 22 the two as wait(2) packs them. None after a signal."""
+    status, signal = map(int, text.split(":")) if ":" in text else divmod(int(text), 256)
+    return None if signal else status
+
+
 class SlurmOptions(Options):
     """Pilots go to the Slurm that this host's `sbatch` submits to, as job arrays."""
 
@@ -102,7 +108,7 @@ class Slurm(Backend[SlurmOptions]):
         return [self._job(line) for line in listing.splitlines() if line.startswith(self._name_prefix)]
 
     def _job(self, line: str) -> Job:
-        name, index, array, state, wait_status, reason = (part.strip() for part in line.split("|", 5))
+        name, index, array, state, exit_code, reason = (part.strip() for part in line.split("|", 5))
         job_id, handle = f"{name.removeprefix(self._name_prefix)}.{index}", f"{array}_{index}"
         if state in _QUEUED and (
             keys := next((k for k, why in _NEVER.items() if re.fullmatch(why, reason)), None)
@@ -111,8 +117,8 @@ class Slurm(Backend[SlurmOptions]):
             return Job(job_id, handle, State.QUEUED, note=note, never=True)
         if state in _QUEUED:
             return Job(job_id, handle, State.QUEUED, note="" if reason == "None" else reason)
-        if state in _EXITED and os.WIFEXITED(int(wait_status)):
-            return Job(job_id, handle, State.ENDED, os.WEXITSTATUS(int(wait_status)))
+        if state in _EXITED and (status := _exit_status(exit_code)) is not None:
+            return Job(job_id, handle, State.ENDED, status)
         if state in _EXITED | _STOPPED:
             return Job(job_id, handle, State.ENDED, note=state.lower().replace("_", " "))
         return Job(job_id, handle, State.RUNNING)
