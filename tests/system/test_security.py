@@ -140,6 +140,7 @@ def test_the_web_server_serves_only_its_files_and_takes_only_signed_reports(grid
         ] == [400] * 3
         assert web.post("/reports", content=b" " * 200_000).status_code == 413
         (server,) = [each for each in grid.processes() if "kuntur.factory.web" in each.cmdline()]
+        assert server.num_threads() == 1
         assert "CapEff:\t0000000000000000" in open(f"/proc/{server.pid}/status").read()  # noqa: SIM115
     server.kill()
     eventually(lambda: not is_alive(server))

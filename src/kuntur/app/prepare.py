@@ -4,6 +4,7 @@ import os
 import secrets
 import shlex
 import sys
+from functools import partial
 from pathlib import Path
 
 from kuntur.app import knobs, network
@@ -18,6 +19,7 @@ from kuntur.core.accounts import Account, accounts_for
 from kuntur.core.errors import BadInputError, KunturError
 from kuntur.core.files import private_folder, write_atomically
 from kuntur.core.ports import free_port, is_free
+from kuntur.core.waiting import wait_until
 
 
 def claim_folder(root: Path) -> None:
@@ -73,7 +75,7 @@ def with_free_ports(instance: Instance) -> Instance:
     """On loopback, a port that another program took while the instance was down is replaced."""
     for key in ("port", "web_port"):
         port = getattr(instance, key)
-        if not is_free(instance.listen_address, port):
+        if not wait_until(partial(is_free, instance.listen_address, port), 2):
             if instance.config.network:
                 raise KunturError(
                     f"port {port} on {instance.listen_address} is in use; free it, or set network.{key}"

@@ -1,5 +1,6 @@
 """The factory's end of its HTTP server: starts it, and collects the pilots' reports."""
 
+import atexit
 import logging
 import socket
 import subprocess
@@ -27,6 +28,7 @@ class Inbox:
         self._alarm = alarm
         self._reports: deque[Report] = deque()
         self._server = self._start()
+        atexit.register(self.close)
 
     def take(self) -> list[Report]:
         if self._server.poll() is not None:

@@ -11,12 +11,12 @@ import os
 import re
 import socket
 import sys
-import threading
+from collections.abc import AsyncIterator
 
 import uvicorn
 from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import FileResponse, PlainTextResponse, Response
+from starlette.responses import PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from kuntur.pilot.report import SIGNATURE_HEADER, report_key, signature
@@ -25,14 +25,20 @@ LARGEST_REPORT = 128 * 1024
 _FOR_EVER = {"Cache-Control": "public, max-age=31536000, immutable"}
 
 
+async def _chunks(name: str) -> AsyncIterator[bytes]:
+    with open(name, "rb") as file:
+        while chunk := file.read(1 << 18):
+            yield chunk
+            await asyncio.sleep(0)  # let other requests have their turn
+
+
 def application(secret: str) -> Starlette:
     async def file(request: Request) -> Response:
         digest = request.path_params["digest"]
         if not re.fullmatch("[0-9a-f]{64}", digest) or not os.path.exists(digest):
             return PlainTextResponse("no such file", 404, {"Cache-Control": "no-store"})
-        response = FileResponse(digest, headers=_FOR_EVER, media_type="application/octet-stream")
-        response.chunk_size = 1 << 20
-        return response
+        headers = _FOR_EVER | {"Content-Length": str(os.path.getsize(digest))}
+        return StreamingResponse(_chunks(digest), headers=headers, media_type="application/octet-stream")
 
     async def report(request: Request) -> Response:
         body = b""
@@ -62,40 +68,26 @@ def application(secret: str) -> Starlette:
     return Starlette(routes=[Route("/files/{digest}", file), Route("/reports", report, methods=["POST"])])
 
 
-def _end_with_the_factory() -> None:
-    sys.stdin.read()
-    os._exit(0)
-
-
 def _give_up_capabilities() -> None:
-    """For good, in this thread and those it starts."""
+    """For good. They belong to each thread, so this process has only one."""
     header = (ctypes.c_uint32 * 2)(0x20080522, 0)  # _LINUX_CAPABILITY_VERSION_3, this thread
     if ctypes.CDLL(None, use_errno=True).capset(header, (ctypes.c_uint32 * 6)()) != 0:
         raise OSError(ctypes.get_errno(), "capset failed")
 
 
-async def _rehearse() -> None:
-    """Libraries import their parts on first use, and root's Python may be out of reach without capabilities."""
-
-    async def send(_: object) -> None:
+async def _serve(listener: socket.socket, secret: str) -> None:
+    async def discard(_: object) -> None:
         pass
 
-    scope = {"type": "http", "method": "GET", "headers": [], "asgi": {"spec_version": "2.3"}}
-    await FileResponse(__file__, media_type="text/plain")(scope, asyncio.Queue().get, send)
-
-
-def main() -> None:
-    listener = socket.socket(fileno=int(sys.argv[1]))
-    app = application(sys.stdin.readline().strip())
-    config = uvicorn.Config(app, loop="asyncio", http="h11", ws="none", lifespan="off", log_level="error")
+    config = uvicorn.Config(application(secret), http="h11", ws="none", lifespan="off", log_level="error")
+    # Libraries import their parts on first use, and root's Python may be out of reach without capabilities.
     config.load()
-    asyncio.run(_rehearse())
-    for thread in threading.enumerate()[1:]:  # each has capabilities of its own
-        thread.join()
+    await StreamingResponse(_chunks(__file__))({"type": "http"}, asyncio.Queue().get, discard)
     _give_up_capabilities()
-    threading.Thread(target=_end_with_the_factory, daemon=True).start()
-    asyncio.run(uvicorn.Server(config).serve([listener]))
+    # The factory writes nothing more, so this is the end of its pipe, and of the factory.
+    asyncio.get_running_loop().add_reader(sys.stdin, os._exit, 0)
+    await uvicorn.Server(config).serve([listener])
 
 
 if __name__ == "__main__":
-    main()
+    asyncio.run(_serve(socket.socket(fileno=int(sys.argv[1])), sys.stdin.readline().strip()))
