@@ -11,7 +11,7 @@ LARGEST_RISE = 64  # cores in one step: a large submission is no sign that anoth
 CONFIDENCE = 0.98
 RECENT = 600 // STEP
 _OUTLIERS = 2  # steps whose fall may be a condor_rm, or a schedd that went silent
-_FALL_WEIGHT = 2  # a busy pool makes its own room
+_FALL_WEIGHT = 1.5  # a busy pool makes its own room
 
 
 def load_of(team: Team, snapshot: Snapshot) -> Load:
