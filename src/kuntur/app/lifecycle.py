@@ -142,8 +142,12 @@ def stop(layout: Layout) -> None:
 def take_down(layout: Layout) -> None:
     """Cancel the pilots while the schedd can still take their jobs back, then stop."""
     if layout.recorded("folder") != str(layout.root):
-        stop(layout)  # moved or damaged: its daemons are of no more use
-    instance = Instance.load(layout)
+        stop(layout)  # it was moved, so its daemons are of no more use
+    try:
+        instance = Instance.load(layout)
+    except KunturError:
+        stop(layout)
+        raise
     obstacles = []
     with contextlib.ExitStack() as cleanup:
         if instance and instance.factory_premises.ledger.exists():
