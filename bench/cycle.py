@@ -40,6 +40,7 @@ match = '{RULE.classad}'
 query_timeout = 600
 [condor.settings]
 KUNTUR_HEARTBEAT_TIMEOUT = 7200
+MAX_JOBS_RUNNING = 100000
 """
 
 

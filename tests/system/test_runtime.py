@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 from support.grid import CHECKOUT, local_pool
 from support.needs import lacking
+from support.slurm import find
 
 from kuntur.condor.config import CondorConfig
 from kuntur.condor.debian import is_debian
@@ -103,7 +104,7 @@ def test_an_ordinary_user_runs_two_instances_from_a_wheel_and_an_empty_cache(ope
     outputs = [run.communicate(timeout=200)[0] for run in runs]
     assert [run.returncode for run in runs] == [0, 0], outputs
     assert sum("Downloading HTCondor" in output for output in outputs) == (
-        0 if shutil.which("condor_master") else 1
+        0 if find("condor_master") else 1
     )
     assert {int(job.with_suffix(".0.out").read_text()) for job in jobs} == {home.stat().st_uid}
     if become:
