@@ -103,9 +103,7 @@ def test_an_ordinary_user_runs_two_instances_from_a_wheel_and_an_empty_cache(ope
     runs = [grid.start("run", job) for grid, job in zip(grids, jobs, strict=True)]
     outputs = [run.communicate(timeout=200)[0] for run in runs]
     assert [run.returncode for run in runs] == [0, 0], outputs
-    assert sum("Downloading HTCondor" in output for output in outputs) == (
-        0 if find("condor_master") else 1
-    )
+    assert sum("Downloading HTCondor" in output for output in outputs) == (0 if find("condor_master") else 1)
     assert {int(job.with_suffix(".0.out").read_text()) for job in jobs} == {home.stat().st_uid}
     if become:
         # For root, from a folder that the instance's accounts cannot enter.

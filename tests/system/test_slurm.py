@@ -102,7 +102,7 @@ def test_a_request_that_is_not_refreshed_expires(make_grid, slurm):
     eventually(lambda: len(slurm.jobs()) == 2)
 
 
-def test_down_cancels_queued_and_running_pilots_even_of_a_changed_entry(make_grid, slurm, gate):
+def test_complaint_8_a_changed_entry_hides_no_pilot_from_the_factory_or_from_down(make_grid, slurm, gate):
     waiting = '[factory.entries.closed]\nkind = "slurm"\npartition = "closed"\ncpus = 4'
     grid = make_grid(in_slurm(rest=waiting, idle="60s"), env=slurm.env)
     grid("up")

@@ -24,7 +24,7 @@ def ended(exit_status=None, note=""):
     return Job("tag.0", "7_0", State.ENDED, exit_status, note)
 
 
-def test_one_empty_answer_loses_no_pilot():
+def test_complaint_8_one_empty_answer_loses_no_pilot():
     missing = after_poll(JOINED, None, 200)
     assert after_poll(missing, None, 230).phase == Phase.RUNNING
     assert after_poll(after_poll(missing, Job("tag.0", "7_0", State.RUNNING), 230), None, 400).live

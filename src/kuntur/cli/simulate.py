@@ -105,7 +105,7 @@ def _scenario(context: Context, workload: str, seed: int, my_entries: bool) -> S
     cycle = min(max(config.pilot_idle_timeout // 15, 1), 30)
     if workload in WORKLOADS:
         return replace(generate(workload, seed), sites=sites, config=config, cycle=cycle)
-    ads, jobs = read_history(Path(workload), config, [site.offer for site in sites])
+    ads, jobs = read_history(Path(workload), config)
     return Scenario(Path(workload).name, ads, jobs, sites, config, cycle, seed)
 
 

@@ -1,14 +1,13 @@
 """A pool's history as a workload."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from kuntur.condor.adfiles import read_ads
 from kuntur.condor.ads import Ad, Value
 from kuntur.core.errors import BadInputError
-from kuntur.core.messages import Offer
 from kuntur.core.units import plural
 from kuntur.frontend.config import FrontendConfig
 from kuntur.frontend.matching import group_jobs
@@ -29,7 +28,7 @@ class _Run(NamedTuple):
     duration: float
 
 
-def read_history(path: Path, config: FrontendConfig, offers: Sequence[Offer]) -> tuple[list[Ad], list[Job]]:
+def read_history(path: Path, config: FrontendConfig) -> tuple[list[Ad], list[Job]]:
     """The distinct ads, and the jobs with their times counted from the first submission."""
     shapes = group_jobs((run.ad for run in _runs(path) if run), config)
     names = sorted({name for shape in shapes for name in shape.ad})
