@@ -28,9 +28,7 @@ def waiting(schedd: Schedd, config: FrontendConfig, constraint: str) -> list[Sha
 
 
 def _grouped(schedd: Schedd, config: FrontendConfig, constraint: str) -> list[Ad]:
-    # The schedd tests each group against the constraint too, and a group lacks most attributes.
-    wanted = f"MyType is undefined || ({constraint}) && ({RUNNABLE})"
-    rows = schedd.jobs("-group-by", constraint=wanted, attributes=[*job_attributes(config), _FACTORY])
+    rows = schedd.groups(f"({constraint}) && ({RUNNABLE})", [*job_attributes(config), _FACTORY])
     counts = [whole(row.get("JobCount")) for row in rows]
     by_factory = defaultdict(list)
     for index, row in enumerate(rows):

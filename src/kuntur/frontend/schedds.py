@@ -1,6 +1,5 @@
 """The pool's schedds."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,10 +7,12 @@ from dataclasses import dataclass
 from kuntur.condor.ads import Ad, whole
 from kuntur.condor.expr_literals import literal
 from kuntur.condor.tools import Tools
-from kuntur.core.errors import BadInputError, KunturError
+from kuntur.core.errors import BadInputError
 from kuntur.core.spelling import unknown
 from kuntur.frontend.config import FrontendConfig
 from kuntur.frontend.premises import FrontendPremises
+
+_STATES = {1: "idle", 2: "running", 5: "held", 6: "running", 7: "running"}
 
 
 @dataclass(frozen=True)
@@ -32,16 +33,20 @@ class Schedd:
         words = [*self.selector, "-allusers", *arguments]
         return self.tools.ads("condor_q", *words, constraint=constraint, attributes=attributes)
 
+    def groups(self, constraint: str, attributes: Sequence[str]) -> list[Ad]:
+        """One ad, with a JobCount, for each set of jobs that are alike in these attributes."""
+        # The schedd tests each group against the constraint too, and a group lacks most attributes.
+        return self.jobs(
+            "-group-by", constraint=f"MyType is undefined || ({constraint})", attributes=attributes
+        )
+
     def totals(self, constraint: str = "true") -> Counter[str]:
-        summary = self.tools.run(
-            "condor_q", *self.selector, "-allusers", "-totals", "-constraint", constraint
-        )
-        line = re.search(r"^Total for query:.*", summary, re.MULTILINE)
-        if line is None:
-            raise KunturError(f"condor_q gave no totals: {summary.strip()}")
-        return Counter(
-            {state: int(count) for count, state in re.findall(r"(\d+) (idle|running|held)", line[0])}
-        )
+        """Not condor_q's own totals, which leave out the scheduler universe."""
+        counts = Counter(idle=0, running=0, held=0)
+        for group in self.groups(constraint, ["JobStatus"]):
+            if state := _STATES.get(whole(group.get("JobStatus"))):
+                counts[state] += whole(group.get("JobCount"))
+        return counts
 
     def room(self) -> int | None:
         """How many more jobs it will run at once, if the collector knows."""
