@@ -105,6 +105,14 @@ def test_a_group_joins_with_its_own_token(attach, pool):
     assert identities == {"guests": "guest@theirs", "own": "pilot@theirs"}
 
 
+def test_run_submits_there_with_a_token_that_may_write(attach, pool):
+    grid = attach()
+    (grid.folder / "read").write_text(pool.token(pool.account.name, "WRITE"))
+    job = grid.job_file("echo ran")
+    grid("run", "--schedd", "one@", job)
+    assert ran(job.with_suffix(".0.out"))
+
+
 def test_tokens_that_cannot_work_are_named(attach, pool):
     grid = attach("min_pilots = 1")
     good = {name: (grid.folder / name).read_text() for name in ("read", "join")}
