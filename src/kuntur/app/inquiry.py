@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from kuntur.app.instance import Instance
-from kuntur.condor.ads import Ad
+from kuntur.condor.ads import Ad, job_id
 from kuntur.condor.board import Board
 from kuntur.core.errors import BadInputError, KunturError
 from kuntur.core.messages import Offer
@@ -68,7 +68,7 @@ class Inquiry:
         constraint = f"ClusterId == {int(parts[1])}" + (f" && ProcId == {int(parts[2])}" if parts[2] else "")
         schedd, ad = _find(job, find_schedds(self.config, self._premises, schedd_name), constraint)
         if ad.get("JobStatus") == 1 and schedd.room() == 0:
-            return why.Answer(why.job_id(ad), "idle", _FULL.format(schedd))
+            return why.Answer(job_id(ad), "idle", _FULL.format(schedd))
         if ad.get("JobStatus") == 1:
             snapshot = self.snapshot()
             itself = f"ClusterId == {ad['ClusterId']} && ProcId == {ad['ProcId']}"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from kuntur.app import lifecycle
 from kuntur.app.submission import Submission
+from kuntur.condor.ads import job_id
 from kuntur.condor.events import Stage
 from kuntur.core.errors import KunturError
 from kuntur.core.units import gist, plural
@@ -90,7 +91,7 @@ class Watch:
                 )
                 self._explain(self._log.jobs(Stage.IDLE))
                 for job in held:  # one that was submitted on hold has no event to say so
-                    self._log.set_stage(f"{job['ClusterId']}.{job['ProcId']}", Stage.HELD)
+                    self._log.set_stage(job_id(job), Stage.HELD)
             return True
         if explain and not blocked:
             self._explain(self._log.jobs(Stage.IDLE))

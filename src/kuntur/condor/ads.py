@@ -17,3 +17,7 @@ Ad = Mapping[str, Value]  # names are spelled as their writer spelled them; HTCo
 def whole(value: Value) -> int:
     """0 for what is not a number."""
     return int(value) if isinstance(value, int | float) and abs(value) < 2**62 else 0
+
+
+def job_id(job: Ad) -> str:
+    return f"{job.get('ClusterId')}.{job.get('ProcId')}"

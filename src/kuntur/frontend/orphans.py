@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import psutil
 
+from kuntur.condor.ads import job_id
 from kuntur.core.messages import Offer
 from kuntur.frontend.schedds import Schedd
 
@@ -22,11 +23,7 @@ def requeue_jobs_of(pilots: Collection[str], schedd: Schedd, master: psutil.Proc
     """By ending their shadows: no command makes a shadow give up early."""
     names = {f"kuntur-{pilot}" for pilot in pilots}
     running = schedd.jobs(constraint="JobStatus == 2", attributes=["RemoteHost"])
-    jobs = {
-        f"{ad['ClusterId']}.{ad['ProcId']}"
-        for ad in running
-        if names & {*str(ad.get("RemoteHost")).split("@")}
-    }
+    jobs = {job_id(ad) for ad in running if names & {*str(ad.get("RemoteHost")).split("@")}}
     for process in master.children(recursive=True) if jobs else ():
         with contextlib.suppress(psutil.NoSuchProcess):
             words = process.cmdline()

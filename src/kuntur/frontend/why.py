@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
-from kuntur.condor.ads import Ad
+from kuntur.condor.ads import Ad, job_id
 from kuntur.core.units import format_duration
 from kuntur.frontend.config import FrontendConfig
 from kuntur.frontend.matching import match
@@ -55,10 +55,6 @@ class Answer:
     reason: str
     hopeless: bool = False  # it will not run unless someone changes something
     entries: list[AtEntry] = field(default_factory=list)
-
-
-def job_id(job: Ad) -> str:
-    return f"{job.get('ClusterId')}.{job.get('ProcId')}"
 
 
 def not_waiting_for_a_pilot(job: Ad) -> Answer:
