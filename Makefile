@@ -19,7 +19,8 @@ demo: install
 	@echo; echo "The jobs' output, from examples/pool/results:"; cat examples/pool/results/*
 
 test: .venv/installed-dev
-	scripts/debian-packages.sh slurmctld slurmd slurm-client munge iproute2 nftables
+	scripts/debian-packages.sh slurmctld slurmd slurm-client munge iproute2 nftables \
+		nordugrid-arc-client nordugrid-arc-plugins-needed voms-clients xrootd-client xrootd-server
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -1,14 +1,15 @@
 """The one interface to batch systems. Every call is in bulk, and has a time limit."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from functools import cache
 from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
 
+from kuntur.condor.ads import Value
 from kuntur.core.accounts import Account
 from kuntur.core.messages import Size
 from kuntur.core.section import Section
@@ -41,6 +42,15 @@ class Batch:
     script: str  # for sh; it may hold secrets
     size: Size
     walltime: int
+    # The rest comes from a gateway's jobs. In their size, a memory or disk of 0 is the batch system's default.
+    cpus_per_node: int | None = None  # None is all on one node
+    whole_node: bool = False
+    project: str | None = None  # to charge, in place of the one in the options
+    queue: str | None = None  # the batch system's own name for one, in place of the one in the options
+    priority: int | None = None  # 1 to 100; 50 is the usual
+    folder: Path | None = None  # holds the job's files, and is where it starts
+    log: Path | None = None  # for what the script itself prints
+    attributes: Mapping[str, Value] = field(default_factory=dict)  # for a batch system that takes ClassAds
 
     @property
     def ids(self) -> list[str]:
@@ -67,6 +77,7 @@ class Job:
     exit_status: int | None = None  # None unless the script ran to its end
     note: str = ""  # why it waits, or how it ended
     never: bool = False  # it is queued, but could not start however long it waited
+    held: bool = False  # it is queued, but will not start until someone releases it
 
 
 OptionsT = TypeVar("OptionsT", bound=Options)
@@ -103,6 +114,19 @@ class Backend(ABC, Generic[OptionsT]):
     @abstractmethod
     def hosts(self) -> list[str]:
         """Names or addresses of the machines that jobs may run on."""
+
+    @property
+    def moves_files(self) -> bool:
+        """Whether the job gets a copy of `Batch.folder` on its node, and what it leaves there is copied back."""
+        return False
+
+    def poll_accounts(self) -> dict[str, list[Job]]:
+        """As `poll`, for each account whose jobs the caller may see. It spares a gateway one poll for each."""
+        return {}
+
+    def details(self, handles: Sequence[str]) -> dict[str, str]:
+        """The batch system's own record of jobs that have ended, for a gateway's callouts."""
+        return {}
 
     def forget(self, handles: Sequence[str]) -> None:
         """The caller has recorded how these ended. It must return at once."""

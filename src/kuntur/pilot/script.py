@@ -33,6 +33,7 @@ def run_script(
     env: Mapping[str, str] | None = None,
     cwd: str | None = None,
     stdin: str = "",
+    files: Sequence[int] = (),
 ) -> Result:
     # Files, not pipes: a child that it leaves behind would hold a pipe open.
     with contextlib.ExitStack() as stack:
@@ -44,7 +45,14 @@ def run_script(
         given.seek(0)
         try:
             process = subprocess.Popen(
-                argv, stdin=given, stdout=out, stderr=err, env=env, cwd=cwd, start_new_session=True
+                argv,
+                stdin=given,
+                stdout=out,
+                stderr=err,
+                env=env,
+                cwd=cwd,
+                pass_fds=files,
+                start_new_session=True,
             )
         except OSError as error:
             return Result(_NOT_STARTED, "", f"cannot run {argv[0]}: {error.strerror}")

@@ -1,0 +1,1 @@
+"""The site gateway: two doors, and one pipeline to the batch system."""

@@ -1,0 +1,1 @@
+"""Acting as mapped accounts, for a gateway that has no privilege."""

@@ -1,0 +1,1 @@
+"""Other tools' configuration in, kuntur.toml out."""
