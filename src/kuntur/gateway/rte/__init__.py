@@ -1,0 +1,1 @@
+"""Runtime environments: ARC's shell scripts that a job asks for by name."""

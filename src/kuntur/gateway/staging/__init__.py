@@ -1,0 +1,1 @@
+"""Moving a job's files from and to storage."""
