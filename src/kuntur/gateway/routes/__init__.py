@@ -1,0 +1,1 @@
+"""Routes: which queue takes a job, and as what."""
