@@ -26,8 +26,9 @@ kuntur_executable() { [ -x "$1" ] || [ ! -f "$1" ] || command -p chmod u+x "$1";
 
 kuntur_source() { eval "$kuntur_text"; }
 
-# Its name, its text, the stage, and the job's options.
+# Its name, its text, the stage, and the job's options. Never call it in a condition, which would undo set -e.
 kuntur_rte() {
+    [ "$3" = 2 ] || [ -z "$kuntur_failed" ] || return 0
     kuntur_in="runtime environment $1 failed in stage $3" kuntur_text=$2
     shift 2
     kuntur_source "$@"
@@ -36,7 +37,6 @@ kuntur_rte() {
     unset IFS
     [ "$kuntur_status" = 0 ] || kuntur_fail "$kuntur_in with status $kuntur_status"
     kuntur_in=
-    return "$kuntur_status"
 }
 
 kuntur_enter_scratch() {

@@ -36,7 +36,7 @@ def job_script(
         "environment": [f"export {name}={quoted(v)}" for name, v in environment.items() if name in exported],
         "prepare": _preparation(launch, job),
         "stage": [
-            f'kuntur_rte {quoted(rte.name)} "$kuntur_rte_{index}" "$1" {quoted(*options)} || [ "$1" = 2 ] || return'
+            f'kuntur_rte {quoted(rte.name)} "$kuntur_rte_{index}" "$1" {quoted(*options)}'
             for index, (rte, options) in enumerate(scripts)
         ],
         "command": [_command(launch)],
