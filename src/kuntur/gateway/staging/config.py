@@ -23,6 +23,9 @@ def _host_or_network(text: str) -> str:
         ) from None
 
 
+_Hosts = tuple[Annotated[str, AfterValidator(_host_or_network)], ...]
+
+
 class StagingConfig(Section):
     tries: Annotated[Count, Field(ge=1)] = 10
     """How often a transfer is tried, if what stops it may pass."""
@@ -34,10 +37,12 @@ class StagingConfig(Section):
     """A try ends when it has moved less than 64 KB in this time."""
     largest_file: Megabytes = 100 * 1024
     """A larger input or output fails its job."""
-    allow: tuple[Annotated[str, AfterValidator(_host_or_network)], ...] = ()
+    allow: _Hosts = ()
     """Internal hosts and networks that jobs' URLs may reach, such as "*.example.org" or "10.1.0.0/16"."""
     allow_files: tuple[ConfigPath, ...] = ()
     """Folders that file: URLs may reach, with the rights of the job's account."""
+    token_hosts: _Hosts = ()
+    """Hosts that a job's token may follow a redirect to. Otherwise only the host that the job names gets it."""
     ca_dir: ConfigPath | None = None
     """The CAs of storage servers. By default those that clients are checked against, and the system's."""
     cache: bool = True
