@@ -1,6 +1,7 @@
 """Who a client is, whether it may come in, and as which account. Both doors ask here."""
 
 import asyncio
+import os
 import time
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from pathlib import Path
@@ -41,7 +42,7 @@ class Authority:
         limited = frozenset(Right if config.limited_proxies == "full" else [Right.READ])
         self._trust = Trust(self.ca_dirs, crls_required=config.crls == "required")
         self._proxies = Proxies(self._trust, voms_dirs, limited=limited)
-        self._proofs: Bounded[tuple[bytes, ...], Proof] = Bounded()
+        self._proofs: Bounded[tuple[bytes, ...], Proof] = Bounded(2048)
         self._proving: Merged[tuple[bytes, ...], Proof] = Merged()
 
         def issuer(one: IssuerConfig) -> Issuer:
@@ -114,14 +115,17 @@ class Authority:
         return [problem for problem in [*problems, self._callout and self._callout.problem] if problem]
 
     def _tend_files(self, in_use: Collection[str]) -> list[str]:
-        listings = self._read_files()
+        listings = [file.now(afresh=bool(file.now().failure)) for file in self._files]
         problems = [f"clients are refused: {listing.failure}" for listing in listings if listing.failure]
         problems += [problem for listing in listings for problem in listing.problems]
         folders = {"ca_dir": self._config.ca_dir, "voms_dir": self._config.voms_dir}
         problems += [
-            f"{key}: {path} is not a folder" for key, path in folders.items() if path and not path.is_dir()
+            f"{key}: {path} is not a folder"
+            for key, path in folders.items()
+            if path and not os.path.isdir(path)
         ]
-        targets = [one.account or "" for one in (*self._config.map, *self._config.issuers.values())]
+        targets = [rule.account for rule in self._rules]
+        targets += [issuer.account for issuer in self._config.issuers.values() if issuer.account]
         pools = {target for target in targets if target.startswith(".")}.union(
             *(one.pools for one in listings)
         )
@@ -129,7 +133,7 @@ class Authority:
             self._leases.expire(pools, in_use)
         except OSError as error:
             problems.append(f"cannot tend the leases in {self._leases.folder}: {error.strerror}")
-        return problems + self._trust.problems()
+        return problems + list(self._leases.shortages.values()) + self._trust.problems()
 
     def _kept(self, chain: tuple[bytes, ...]) -> Proof | None:
         proof = self._proofs.get(chain)

@@ -62,10 +62,11 @@ class Watched(Generic[V]):
         self._kept: tuple[Stamp, V] | None = None
         self._lock = threading.Lock()
 
-    def now(self) -> V:
+    def now(self, *, afresh: bool = False) -> V:
+        """Read it `afresh` after a failure, which may have been the disk's and not the file's."""
         with self._lock:
             stamp = stamp_of(self.path)
-            if self._kept is None or self._kept[0] != stamp:
+            if afresh or self._kept is None or self._kept[0] != stamp:
                 self._kept = stamp, self._read(self.path)
             return self._kept[1]
 

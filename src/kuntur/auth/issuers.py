@@ -72,7 +72,7 @@ class FileKeys:
         return keys
 
     async def refresh(self) -> None:
-        self.current()
+        self._file.now(afresh=bool(self.problem))
 
     def _read(self, file: Path) -> Keys:
         try:

@@ -39,6 +39,7 @@ class Leases:
         self._leasing: Merged[tuple[str, str], str] = Merged()
         self._pools: set[str] = set()
         self._in_use: Collection[str] = ()
+        self.shortages: dict[str, str] = {}  # by pool
 
     async def account(self, identity: Identity, pool: str) -> str:
         key = identity.name, pool
@@ -126,11 +127,12 @@ class Leases:
                 raise
             if file.stat().st_nlink == 2:
                 self._sync()
+                self.shortages.pop(pool, None)
                 return file.name, lease
             lease.unlink()  # another host took it at the same moment
-        raise NoVerdictError(
-            f"all {len(members)} accounts of the pool {pool} are leased; the site needs more"
-        )
+        shortage = f"all {len(members)} accounts of the pool {pool} are leased; the site needs more"
+        self.shortages[pool] = shortage
+        raise NoVerdictError(shortage)
 
     def _sync(self) -> None:
         folder = os.open(self.folder, os.O_RDONLY)

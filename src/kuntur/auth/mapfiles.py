@@ -11,7 +11,7 @@ from kuntur.core.errors import KunturError
 from kuntur.core.spelling import odd_character
 
 _LARGEST = 64 * 2**20
-_QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"(.*)')
+_QUOTED = re.compile(r'"([^"\\]*(?:\\.[^"\\]*)*)"(.*)')
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def read_map(file: Path) -> Listing:
 
 def read_bans(file: Path) -> Listing:
     """Patterns and a reason. A line that cannot be read may be someone's ban, so it spoils the file."""
-    entries, failure = [], ""
+    entries, problems, failure = [], [], ""
     try:
         for number, line in lines_of(file):
             try:
@@ -93,9 +93,11 @@ def read_bans(file: Path) -> Listing:
                 failure = failure or f"{file}, line {number}: {error}"
                 continue
             entries.append(pattern)
-            if not line.startswith('"'):  # the last word may be an account, or the end of a DN
-                entries.append(f"{pattern} {rest}".strip())
+            if rest and not line.startswith('"'):  # the last word may be an account, or the end of a DN
+                entries.append(f"{pattern} {rest}")
+                problems.append(f'{file}, line {number}: it bans with and without "{rest}"; put it in quotes')
     except KunturError as error:
         failure = str(error)
     reason = f"listed in {file.name}"
-    return Listing(Patterns(((pattern, reason) for pattern in entries), any_case=True), failure=failure)
+    patterns = Patterns(((pattern, reason) for pattern in entries), any_case=True)
+    return Listing(patterns, tuple(problems[:10]), failure=failure)

@@ -26,6 +26,7 @@ _SPELLING = {word.lower(): keys.split()[0] for oid, keys in _KEYS.items() for wo
 _AMBIGUOUS_IN_CN = re.compile(r"\\|/(?=[^/]*[=*])|\+(?=[\w.]+=)")
 _AMBIGUOUS = re.compile(r"[\\/]|\+(?=[\w.]+=)")
 _PART = re.compile(r"([/+])((?:\\.|[^\\/+]|/(?![^/]*[=*])|\+(?![\w.]+=)|\\$)*)", re.DOTALL)
+_PLAIN = re.compile(r"(?:/(?:DC|C|ST|L|O|OU|CN)=[^\\/+]*)+")
 _ESCAPE = re.compile(rb"\\x([0-9a-fA-F]{2})|\\(.)", re.DOTALL)
 _NULLS = re.compile(r"(/Role=NULL)?(/Capability=NULL)?$")
 
@@ -53,8 +54,15 @@ def is_dn(text: str) -> bool:
     return bool(re.match(r"/[\w.]+=", text))
 
 
+def _is_for_dns(pattern: str) -> bool:
+    return is_dn(pattern) or bool(re.match(r"(?i)/?\*.*/(?!role=|capability=)[\w.]+=", pattern))
+
+
 def respelled(text: str) -> str:
     """A DN, or a glob of DNs, that a person or another tool wrote, as `slash_form` would write it."""
+
+    if _PLAIN.fullmatch(text) and text.isprintable():
+        return text
 
     def unescaped(match: re.Match[bytes]) -> bytes:
         return bytes.fromhex(match[1].decode()) if match[1] else match[2]
@@ -70,7 +78,7 @@ def respelled(text: str) -> str:
 
 def comparable(text: str) -> str:
     """The form in which names, groups and patterns meet. As in X.500, a DN's letter case means nothing."""
-    if is_dn(text) or re.match(r"/?\*.*/(?!role=|capability=)[\w.]+=", text, re.IGNORECASE):
+    if _is_for_dns(text):
         return unicodedata.normalize("NFC", respelled(text)).lower()
     if text.startswith(("/", "*")):
         return re.sub(r"(?i)/(role|capability)=", lambda key: f"/{key[1].title()}=", text)
@@ -98,11 +106,14 @@ class Patterns(Generic[V]):
     def __init__(self, entries: Iterable[tuple[str, V]], *, any_case: bool = False) -> None:
         self._any_case = any_case
         self._exact: dict[str, tuple[int, V]] = {}
-        self._globs: list[tuple[int, re.Pattern[str], V]] = []
+        self._dn_globs: list[tuple[int, re.Pattern[str], V]] = []
+        self._other_globs: list[tuple[int, re.Pattern[str], V]] = []
         for place, (written, value) in enumerate(entries):
             pattern = comparable(written).lower() if any_case else comparable(written)
             if "*" in pattern or "?" in pattern:
-                self._globs.append((place, glob(pattern), value))
+                self._dn_globs.append((place, glob(pattern.lower()), value))
+                if not _is_for_dns(pattern):  # a token's subject may read like a DN
+                    self._other_globs.append((place, glob(pattern), value))
             else:
                 self._exact.setdefault(pattern, (place, value))
 
@@ -111,7 +122,7 @@ class Patterns(Generic[V]):
         for text in texts:
             forms = [form.lower() if self._any_case else form for form in spellings(text)]
             found = [self._exact[form] for form in forms if form in self._exact]
-            for place, pattern, value in self._globs:
+            for place, pattern, value in self._dn_globs if is_dn(text) else self._other_globs:
                 if any(map(pattern.match, forms)):
                     found.append((place, value))
                     break

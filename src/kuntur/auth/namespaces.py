@@ -1,4 +1,4 @@
-"""Which names a CA may sign, by its .namespaces file (EUGridPMA) or else its .signing_policy (Globus)."""
+"""Which names a CA may sign, by its .namespaces file (EUGridPMA) and its .signing_policy (Globus)."""
 
 import re
 from collections.abc import Sequence
@@ -20,22 +20,23 @@ _POLICY = re.compile(
 
 
 def may_sign(issuer: str, subject: str, stems: Sequence[Path], grounds: Grounds) -> bool:
-    """`stems` name the files of the issuer, then of the CAs above it. A CA with no policy may sign any name."""
+    """`stems` name the files of the issuer, then of the CAs above it. With no policy at all, any name will do."""
+    restricted = False
     for stem in stems:
-        own = stem == stems[0]
+        own, verdicts = stem == stems[0], set()
         for suffix, verdict_of in ((".namespaces", _by_namespaces), (".signing_policy", _by_policy)):
             if not (file := stem.with_suffix(suffix)).exists():
                 continue
             grounds.note(file)
+            restricted = True
             try:
                 text = "\n".join(line for _, line in lines_of(file)).replace("\\\n", " ")
-                verdict = verdict_of(text, comparable(issuer), subject, own)
+                verdicts.add(verdict_of(text, comparable(issuer), subject, own))
             except (KunturError, re.error):
                 raise NotAuthenticatedError(f"the site's {file.name}, for {issuer}, cannot be read") from None
-            if verdict is not None:
-                return verdict
-    # A policy that says nothing of its own CA is a broken one.
-    return not any(stems[0].with_suffix(suffix).exists() for suffix in (".namespaces", ".signing_policy"))
+        if verdicts - {None}:
+            return False not in verdicts
+    return not restricted  # or a CA could escape its policy by making another CA
 
 
 def _by_namespaces(text: str, issuer: str, subject: str, own: bool) -> bool | None:
@@ -47,7 +48,8 @@ def _by_namespaces(text: str, issuer: str, subject: str, own: bool) -> bool | No
     fitting = {
         action.upper()
         for action, pattern in rules
-        if any(re.fullmatch(pattern, form, re.IGNORECASE) for form in forms)
+        # IGTF writes some names as they are, brackets and all.
+        if pattern in forms or any(re.fullmatch(pattern, form, re.IGNORECASE) for form in forms)
     }
     return fitting == {"PERMIT"} if rules else None
 

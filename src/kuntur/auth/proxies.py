@@ -11,13 +11,13 @@ from OpenSSL import crypto
 
 from kuntur.auth import asn1
 from kuntur.auth.caching import Grounds
-from kuntur.auth.identity import Identity, NotAuthenticatedError, Right
+from kuntur.auth.identity import Identity, NotAuthenticatedError, NoVerdictError, Right
 from kuntur.auth.names import slash_form
 from kuntur.auth.trust import Trust, extension
 from kuntur.auth.voms import Attributes
 
 _MOST_CERTIFICATES = 20
-_MOST_BYTES = 256 * 1024
+_MOST_BYTES = 64 * 1024
 _RECHECK = 600
 # What parsers raise on bytes that a client chose.
 _MALFORMED = (
@@ -48,6 +48,8 @@ class Proxies:
             )
         try:
             return self._verify([x509.load_der_x509_certificate(der) for der in chain])
+        except OSError as error:
+            raise NoVerdictError(f"the site cannot read its CA or VOMS files: {error.strerror}") from None
         except _MALFORMED as error:
             raise NotAuthenticatedError(f"the certificate is malformed: {str(error)[:200]!r}") from None
 
@@ -66,7 +68,7 @@ class Proxies:
             kind = "independent" if asn1.INDEPENDENT in others else f"restricted by the policy {min(others)}"
             raise NotAuthenticatedError(f"the proxy is {kind}, so it does not act for its signer")
 
-        carried = [attributes for proxy in proxies if (attributes := Attributes.all_in(proxy))]
+        carried = list(filter(None, map(Attributes.all_in, proxies)))
         verified = []
         for attributes in carried[0] if carried else []:  # the newest stand for all
             for folder in self._voms_dirs:

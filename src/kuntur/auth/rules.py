@@ -10,7 +10,7 @@ from kuntur.auth.names import Patterns, glob
 class Rule:
     def __init__(self, rule: MapRule, issuers: Mapping[str, IssuerConfig]) -> None:
         self.account = rule.account
-        issuer = issuers[rule.issuer].url if rule.issuer in issuers else rule.issuer
+        issuer = issuers[rule.issuer].url if rule.issuer and rule.issuer in issuers else rule.issuer
         conditions = {"subject": rule.subject, "issuer": issuer, "groups": rule.group}
         self._names = {key: Patterns([(pattern, True)]) for key, pattern in conditions.items() if pattern}
         self._sub, self._scope, self._vo = (

@@ -95,7 +95,7 @@ class Trust:
             try:
                 if stem.with_suffix(".0").exists():
                     self._crls_of(ca, stem, Grounds(0))
-            except NotAuthenticatedError as error:
+            except (NotAuthenticatedError, OSError) as error:
                 problems.append(f"{error}, so its clients are refused; run fetch-crl for {stem.parent}")
         return problems
 
@@ -121,7 +121,7 @@ class Trust:
 
     def _crl(self, file: Path, ca: x509.Certificate, stamp: Stamp) -> _Crl | None:
         kept = self._crls.get((file, ca))
-        if not kept or kept[0] != stamp:
+        if not kept or not kept[1] or kept[0] != stamp:
             kept = self._crls.put((file, ca), (stamp, _read_crl(file, ca)))
         return kept[1]
 
