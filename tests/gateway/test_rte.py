@@ -6,16 +6,13 @@ from pathlib import Path
 
 import pytest
 from support.grid import eventually
-from support.needs import lacking
 from support.storage import ACCOUNT, running_deputy, sample_job
 
 from kuntur.gateway.description import JobError, RefusalError, Resources, Runtime
 from kuntur.gateway.rte import catalog as catalog_module
 from kuntur.gateway.rte.catalog import Catalog, split_version
 from kuntur.gateway.rte.config import RteConfig
-from kuntur.gateway.script.job_script import job_script
-from kuntur.gateway.script.launch import Launch
-from kuntur.gateway.script.stage_zero import stage_zero
+from kuntur.gateway.script import Launch, job_script, stage_zero
 
 ARCS = Path("/usr/share/arc/rte")
 VERSIONS = dict.fromkeys(["APPS/X-1.2", "APPS/X-1.9", "APPS/X-1.10", "APPS/X-2.0rc", "APPS/XY-3"], "")
@@ -33,7 +30,7 @@ class Site:
 
     def offer(self, scripts=None, arcs=False, **config):
         if arcs and not ARCS.exists():
-            lacking("needs the runtime environments of nordugrid-arc-arex")
+            pytest.skip("needs the runtime environments of nordugrid-arc-arex")
         (self.folder / "rtes").mkdir(exist_ok=True)
         for name, text in (scripts or {}).items():
             (self.folder / "rtes" / name).parent.mkdir(parents=True, exist_ok=True)

@@ -16,11 +16,8 @@ from kuntur.gateway.description import Input, JobError, Output, Resources, Runti
 from kuntur.gateway.job import Placement, Usage
 from kuntur.gateway.rte.catalog import Catalog
 from kuntur.gateway.rte.config import RteConfig
-from kuntur.gateway.script import job_script as module
+from kuntur.gateway.script import Launch, body, grami_text, job_script, read_grami
 from kuntur.gateway.script.diag import diag_text, read_diag
-from kuntur.gateway.script.grami import grami_text, read_grami
-from kuntur.gateway.script.job_script import job_script
-from kuntur.gateway.script.launch import Launch
 
 URL = "https://ce.example:443/arex/rest/1.0/jobs/1"
 AWKWARD = ["", "a b", "it's", '"', "$HOME", "$(touch ran)", "`touch ran`", "\\", "*", "-n", "é", "a\r\nb"]
@@ -65,7 +62,7 @@ def node(request, tmp_path):
 @pytest.fixture(params=["GNU time", "times"])
 def timer(request, monkeypatch):
     if request.param == "times":
-        monkeypatch.setattr(module, "GNU_TIME", "/missing")
+        monkeypatch.setattr(body, "GNU_TIME", "/missing")
     else:
         needs_programs("time")
     return request.param

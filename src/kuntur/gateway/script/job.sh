@@ -1,4 +1,4 @@
-# The part of the job script that is the same for all jobs, for any POSIX shell. Before it, job_script.py sets
+# The part of the job script that is the same for all jobs, for any POSIX shell. Before it, body.py sets
 # the variables and defines kuntur_environment, kuntur_prepare, kuntur_stage, kuntur_command, kuntur_start
 # and kuntur_results.
 # Built-in commands are used where they can be, and the others are found whatever the job's PATH is.

@@ -21,6 +21,8 @@ class Shares:
     async def turn(self, client: str) -> AsyncIterator[Aside]:
         """Gives a function that waits for an event without holding the place."""
 
+        held = True
+
         async def aside(event: asyncio.Event) -> None:
             nonlocal held
             held = False
@@ -30,7 +32,6 @@ class Shares:
             held = True
 
         await self._enter(client)
-        held = True
         try:
             yield aside
         finally:

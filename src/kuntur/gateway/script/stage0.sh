@@ -1,4 +1,4 @@
-# Stage 0, for bash. Before this, stage_zero.py sets the job's options and defines kuntur_control_files.
+# Stage 0, for bash. Before this, stage0.py sets the job's options and defines kuntur_control_files.
 # Standard output gets the variables afterwards. Before them it names each script as that starts.
 
 # ARC 7's scripts find control files with this.

@@ -18,7 +18,7 @@ from kuntur.gateway.script.launch import Launch
 from kuntur.gateway.script.shell import NEWLINE, quoted, template
 
 SHELL = ("bash", "--noprofile", "--norc", "-s")
-_TEMPLATE = template("stage_zero.sh")
+_TEMPLATE = template("stage0.sh")
 _LONGEST_OUTPUT = 20_000
 
 
@@ -32,10 +32,10 @@ async def stage_zero(
     lrms: str = "",
 ) -> tuple[Launch, str]:
     """What the scripts made of `launch`, and what they printed. `lrms` is ARC's name for the batch system."""
-    if not needs_stage_zero(launch, catalog):
+    if all(catalog.get(runtime.name).is_label for runtime in launch.runtimes):
         return launch, ""
     timeout = catalog.config.timeout
-    script = stage_zero_script(launch, job, catalog, control_files(), lrms)
+    script = _script(launch, job, catalog, control_files(), lrms)
     try:
         result = await session.run(SHELL, timeout=timeout, stdin=script)
     except (OSError, KunturError) as error:
@@ -43,14 +43,10 @@ async def stage_zero(
     if result.timed_out or result.status < 0:
         with contextlib.suppress(OSError, KunturError):
             await session.deputy.session(session.account, "").remove(_control(launch).name)
-    return outcome(launch, result.status, result.stdout, result.stderr, timeout if result.timed_out else None)
+    return _outcome(launch, result.status, result.stdout, result.stderr, timeout if result.timed_out else None)
 
 
-def needs_stage_zero(launch: Launch, catalog: Catalog) -> bool:
-    return not all([catalog.get(runtime.name).is_label for runtime in launch.runtimes])  # noqa: C419
-
-
-def stage_zero_script(launch: Launch, job: Job, catalog: Catalog, files: Mapping[str, str], lrms: str) -> str:
+def _script(launch: Launch, job: Job, catalog: Catalog, files: Mapping[str, str], lrms: str) -> str:
     control = _control(launch)
     grami = grami_text(launch, job, control)
     variables = {
@@ -80,7 +76,7 @@ def stage_zero_script(launch: Launch, job: Job, catalog: Catalog, files: Mapping
     )
 
 
-def outcome(launch: Launch, status: int, report: str, output: str, timeout: int | None) -> tuple[Launch, str]:
+def _outcome(launch: Launch, status: int, report: str, output: str, timeout: int | None) -> tuple[Launch, str]:
     names = re.findall(r"^running (.*)$", report, re.MULTILINE)
     dump = re.search(r"^variables (\S+)$", report, re.MULTILINE)
     if timeout or not dump:
