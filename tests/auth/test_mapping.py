@@ -141,9 +141,10 @@ def test_a_passing_failure_to_read_a_ban_file_heals(site, monkeypatch):
         raise OSError(24, "Too many open files")
 
     site.start(ban_files=[site.write("banned", "")])
+    identity = site.authority.verify_chain(site.pilot.der)
     with monkeypatch.context() as patch, pytest.raises(NoVerdictError):
         patch.setattr("pathlib.Path.read_text", too_many_open_files)
-        site.admit(site.pilot)
+        site.run(site.authority.client_for(identity))
     assert site.upkeep() == [] and site.account(site.pilot) == "anyone"
 
 
@@ -257,6 +258,13 @@ def test_a_callout_that_denies_or_fails_lets_nobody_in(site, script, error, caus
     with pytest.raises(error, match=cause):
         site.admit(site.pilot)
     assert bool(site.upkeep()) == (error is NoVerdictError)
+
+
+def test_clients_do_not_queue_up_behind_a_hung_callout(site):
+    callout(site, "echo >>asked; sleep 60", timeout=1)
+    refusals = site.at_once([site.ca.issue(f"pilot{number}") for number in range(30)])
+    assert {type(refusal) for refusal in refusals} == {NoVerdictError}
+    assert len((site.folder / "asked").read_text()) < 30
 
 
 def test_the_callout_is_asked_once_for_a_while_and_bans_still_win(site, later):

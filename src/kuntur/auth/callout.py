@@ -46,7 +46,7 @@ class Callout:
                 raise NoVerdictError("too many clients are waiting for the site's authorisation service")
             loop = asyncio.get_running_loop()
             verdict = await self._asking.run(
-                key, lambda: loop.run_in_executor(self._threads, self._ask, identity, chain)
+                key, lambda: loop.run_in_executor(self._threads, self._ask, identity, chain, time.monotonic())
             )
             self._verdicts.put(key, verdict)
         if verdict.failure:
@@ -57,7 +57,9 @@ class Callout:
             )
         return verdict.account
 
-    def _ask(self, identity: Identity, chain: Sequence[bytes]) -> _Verdict:
+    def _ask(self, identity: Identity, chain: Sequence[bytes], queued: float) -> _Verdict:
+        if time.monotonic() - queued > self._config.timeout / 2:
+            return _Verdict(0, failure="is too busy")
         fields = ("kind", "name", "subject", "issuer", "vo", "groups", "scopes")
         question = json.dumps({field: getattr(identity, field) for field in fields}) + "\n"
         try:
