@@ -150,8 +150,7 @@ def _resources(resources: _Node, application: _Node, title: _Node) -> Resources:
         disk=resources.megabytes("DiskSpaceRequirement"),
         walltime=period("WallTime", resources.text("WallTime")),
         cputime=period("TotalCPUTime", resources.text("TotalCPUTime"))
-        or (each_slot
-        and each_slot * (cpus or 1)),
+        or (each_slot and each_slot * (cpus or 1)),
         priority=application.number("Priority", -MOST_SLOTS, MOST_SLOTS),
         project=title.text("JobProject"),
     )

@@ -27,6 +27,8 @@ _TERM = re.compile(
 _ISO_PERIOD = re.compile(r"p(?:(\d+)y)?(?:(\d+)m)?(?:(\d+)w)?(?:(\d+)d)?t?(?:(\d+)h)?(?:(\d+)m)?(?:(\d+)s)?")
 _ISO_UNITS = (365 * 86400, 30 * 86400, *_UNITS.values())
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*+)://([^/;]*+)([^/]*+)(.*)")
+# arcsub writes these out, and one file should have one URL.
+_USUAL_PORTS = {"http": ":80", "dav": ":80", "https": ":443", "davs": ":443", "root": ":1094"}
 _METADATA = re.compile(r":(guid|checksumtype|checksumvalue)=([^:/]*)")
 _GPUS = re.compile(r"(?:gpus?|cuda)(?::[a-z][\w.-]*)?(?::([0-9]+))?", re.IGNORECASE)
 
@@ -110,6 +112,7 @@ def remote(text: str, options: Mapping[str, str], delegation: str | None) -> Rem
     if not (url := _URL.fullmatch(one_line("a URL", text, LONGEST_URL))) or not url[2]:
         raise RefusalError(f"{shown(text)} is not a valid URL")
     scheme, host, inline, rest = url.groups()
+    host = host.removesuffix(_USUAL_PORTS.get(scheme.lower(), ""))
     found = {name.lower(): value for name, _, value in (part.partition("=") for part in inline.split(";"))}
     found |= dict(_METADATA.findall(rest)) | {name.lower(): value for name, value in options.items()}
     found.pop("", None)

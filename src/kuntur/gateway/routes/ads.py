@@ -23,7 +23,7 @@ _NEEDS_QUOTES = re.compile(r"[\s']|^$")
 def job_ad(description: Description, identity: Identity, account: str, own: Ad) -> dict[str, Value]:
     """It holds only constants: the client's expressions are replaced by their values."""
     ours = _of_description(description) | identity_attributes(identity) | {"Owner": account}
-    ad = {name: value for name, value in ours.items() if value is not None}
+    ad: dict[str, Value] = {name: value for name, value in ours.items() if value is not None}
     if not own:
         return ad
     if len(own) > MOST_ATTRIBUTES:

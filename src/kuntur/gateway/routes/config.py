@@ -86,17 +86,17 @@ class RouteConfig(Section):
     """The route is full while this many of its jobs have not started."""
     copy: dict[str, str] = Field(default_factory=dict)  # type: ignore[assignment]
     """Attributes to copy, as `From = "To"`."""
-    delete: list[str] = []
+    delete: tuple[str, ...] = ()
     """Attributes to remove."""
-    default: dict[str, Setting] = {}
+    default: dict[str, Setting] = Field(default_factory=dict)
     """As `set`, for attributes that the job does not have."""
-    set: dict[str, Setting] = {}
+    set: dict[str, Setting] = Field(default_factory=dict)
     """Attributes to set. A string is text; an expression for the batch system is `{ expr = "..." }`."""
-    evalset: dict[str, Expression] = {}
+    evalset: dict[str, Expression] = Field(default_factory=dict)
     """Attributes to set to the value of an expression about the job. Every string is an expression."""
-    edits: list[str] = []
+    edits: tuple[str, ...] = ()
     """Lines of an HTCondor transform, such as `"SET A 1"`, for when order or conditions matter."""
-    environment: dict[str, Line] = {}
+    environment: dict[str, Line] = Field(default_factory=dict)
     """Variables to add to the job's environment."""
 
     @field_validator("environment")

@@ -42,16 +42,19 @@ _NOT_THE_CLIENTS = re.compile(rf"{IDENTITY.pattern}|orig_|default_")
 _RESERVED = re.compile(
     "_|"
     + "|".join(
-        """acc allow append arc arg auth autocluster avg azure batch block boinc buffer bytes cerequirements checkpoint
-        ckpt claim cloud cluster cmd committed comp concurrency condor container core cpus cron cuda cumulative
-        current dag data deferral delegate disk docker dont ec2 email encrypt entered env erase err exception exec
-        exit file first flock gce global gpus grid hold hook image immutable initial input interactive io is iwd
-        job keep kill last leave load local log machine managed manifest match max memory min mytype negotiator
-        network next nice nonessential nordugrid notif ntdomain num oauth onexit orig out parallel periodic post pre
-        priority proc project proportional provision public qdate rank recent release remote remove request require
-        resident root routed run scheduler scratch send server shadow should singularity skip spool stack stage
-        start stream submit success target task toe tool total transfer ulog universe use vacate vm want when
-        wholenode windows x509""".split()  # noqa: SIM905
+        """acc activation allow allremote append arc arg auth autocluster avg aws azure batch block boinc
+        buffer bytes cerequirements cgroup checkpoint ckpt claim cloud cluster cmd committed common comp
+        concurrency condor container core cpus cron cuda cumulative current dag data deferral delegate
+        disk docker dont drop ec2 email encrypt entered env erase err exception exec exit failure fetch
+        file first flock gce gid global gpus grid hold hook image immutable initial input interactive io
+        is iwd jar java job keep kill last leave limit load local log machine managed manifest match max
+        memory min mpi mytype negotiator network newly next nice nonessential noop nordugrid notif
+        ntdomain num oauth onexit orig os other out parallel periodic post pre priority proc project
+        proportional provision public qdate rank realuid recent release remote remove request requeue
+        require resident retry root routed run scheduler scratch send server shadow shell should
+        singularity skip spool ssh stack stage start std stream submit success suspend target task
+        termination timer toe token tool total transfer uid ulog uncommitted universe use vacate vm
+        wallclock want when wholenode windows x509""".split()  # noqa: SIM905
     )
     + r"|in\Z"
 )

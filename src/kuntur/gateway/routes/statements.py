@@ -84,7 +84,9 @@ def stored(name: str, text: str) -> str:
     if any(
         each.scope in ("my", "bare") and each.name.lower() == name.lower() for each in scan(line).references
     ):
-        raise ValueError(f"makes {name} refer to itself; use evalset to compute it from its old value")
+        raise ValueError(
+            f"makes {name} refer to itself; for its old value use evalset, or $(MY.{name}) in edits"
+        )
     return line
 
 
