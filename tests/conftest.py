@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from support import slurm as slurm_support
+from support.gateway import Site
 from support.grid import Gate, Grid
 from support.needs import needs_programs
 
@@ -21,6 +22,20 @@ def make_grid(tmp_path):
     yield make
     for grid in grids:
         grid.close()
+
+
+@pytest.fixture
+def make_site(open_folder):
+    """Each is up, and in a folder with a space in its name that other accounts can reach."""
+    sites = []
+
+    def make(config, folder=None, **options):
+        sites.append(Site(folder or open_folder / f"site {len(sites)}", config, **options))
+        return sites[-1].up()
+
+    yield make
+    for site in sites:
+        site.close()
 
 
 def _open_folder():

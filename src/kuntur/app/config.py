@@ -16,8 +16,10 @@ from kuntur.core.section import Section, plain_key
 from kuntur.core.spelling import odd_character
 from kuntur.factory.config import FactoryConfig
 from kuntur.frontend.config import FrontendConfig
+from kuntur.gateway.config import GatewayConfig
 
 _LARGEST_FILE = 16 * 1024**2
+_ROLES = ("frontend", "factory", "gateway")
 _ON_THIS_MACHINE = {"frontend": {}, "factory": {"entries": {"local": {"kind": "local"}}}}
 _PLAIN_WORDS = {
     "missing": "is missing",
@@ -36,13 +38,24 @@ _PLAIN_WORDS = {
 class Config(Section):
     frontend: FrontendConfig | None = None
     factory: FactoryConfig | None = None
+    gateway: GatewayConfig | None = None
     network: NetworkConfig | None = None
     condor: CondorConfig = Field(default_factory=CondorConfig)
     accounts: AccountsConfig = Field(default_factory=AccountsConfig)
 
     @property
     def roles(self) -> list[str]:
-        return [role for role in ("frontend", "factory") if getattr(self, role)]
+        return [role for role in _ROLES if getattr(self, role)]
+
+    @property
+    def pilot_roles(self) -> list[str]:
+        """They share one condor_master. The gateway has its own."""
+        return [role for role in self.roles if role != "gateway"]
+
+    def require_gateway(self) -> GatewayConfig:
+        if self.gateway is None:
+            raise BadInputError("the configuration has no [gateway] section; add one")
+        return self.gateway
 
     def require_frontend(self) -> FrontendConfig:
         if self.frontend is None:
@@ -59,7 +72,7 @@ class Config(Section):
 def load_config(file: Path | None) -> Config:
     """A file that names no role, like no file at all, gives a pool with pilots on this machine."""
     tables = _read(file) if file else {}
-    if not any(plain_key(key) in _ON_THIS_MACHINE for key in tables):
+    if not any(plain_key(key) in _ROLES for key in tables):
         tables |= _ON_THIS_MACHINE
     try:
         return Config.model_validate(

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from kuntur.app.config import Config
 from kuntur.app.layout import Layout
+from kuntur.app.network import PORTS
 from kuntur.auth.idtokens import Issuer
 from kuntur.condor.runtime import Runtime
 from kuntur.condor.tools import Tools
@@ -15,6 +16,11 @@ from kuntur.core.accounts import Account
 from kuntur.core.errors import KunturError
 from kuntur.factory.premises import FactoryPremises
 from kuntur.frontend.premises import FrontendPremises
+from kuntur.gateway.premises import GatewayPremises
+
+
+def ports_of(config: Config) -> tuple[str, ...]:
+    return PORTS[:2] * bool(config.pilot_roles) + PORTS[2:] * bool(config.gateway)
 
 
 class Instance(BaseModel):
@@ -27,7 +33,7 @@ class Instance(BaseModel):
     config: Config
     environment: dict[str, str]  # variables that the configuration took its defaults from
     runtime: Runtime
-    pilot_bundle: Path
+    pilot_bundle: Path | None
     services_account: Account
     pilots_account: Account
     host: str
@@ -35,6 +41,10 @@ class Instance(BaseModel):
     listen_address: str
     port: int
     web_port: int
+    gateway_port: int = 0
+    gateway_condor_port: int = 0
+    gateway_runtime: Runtime | None = None
+    gateway_accounts: tuple[Account, ...] = ()  # the service's and the guest's
 
     @classmethod
     def load(cls, layout: Layout) -> "Instance | None":
@@ -77,6 +87,34 @@ class Instance(BaseModel):
     def pilot_identity(self) -> str:
         # In a domain of its own, so that it is never the owner, whatever the owner is called.
         return f"pilot@pilots.{self.domain}"
+
+    @property
+    def ports(self) -> dict[str, int]:
+        """Those in use."""
+        return {key: getattr(self, key) for key in ports_of(self.config)}
+
+    @property
+    def gateway_premises(self) -> GatewayPremises:
+        config, network, folder = self.config.require_gateway(), self.config.network, self.layout.gateway
+        service, guest = self.gateway_accounts
+        return GatewayPremises(
+            instance=self.id,
+            folder=folder,
+            host=self.host,
+            public_address=self.public_address,
+            listen_address=self.listen_address,
+            port=self.gateway_port,
+            condor_port=self.gateway_condor_port,
+            certificate=network.certificate if network else None,
+            key=network.key if network else None,
+            tools=Tools(self.gateway_runtime or self.runtime, folder / "condor_config"),
+            shared=service != guest,
+            account=service,
+            condor_account=self.services_account,
+            guest=guest,
+            config_file=self.config_file,
+            session_dir=config.session_dir,
+        )
 
     @property
     def factory_premises(self) -> FactoryPremises:

@@ -1,28 +1,42 @@
 """The HTCondor configuration of an instance."""
 
+from pathlib import Path
+
 from kuntur.app.instance import Instance
+from kuntur.condor.runtime import Runtime
+from kuntur.core.accounts import Account
 from kuntur.frontend.config import PoolConfig
 from kuntur.pilot.knobs import ISOLATED, render, verbatim
 
-_HEADER = "# Written by Kuntur at each start. Put changes under [condor.settings] in kuntur.toml.\n"
+_FAMILY = "condor@family, condor@parent, condor@child"
+HEADER = "# Written by Kuntur at each start. Put changes under [condor.settings] in kuntur.toml.\n"
 
 
 def daemon_config(instance: Instance) -> str:
+    layout, owner = instance.layout, f"{instance.services_account.name}@{instance.domain}"
+    own = [
+        "SHARED_PORT",
+        "COLLECTOR",
+        *(["NEGOTIATOR", "SCHEDD"] if instance.config.has_builtin_pool else []),
+    ]
     knobs = {
         **ISOLATED,
-        **_places(instance),
-        **_network(instance),
-        **_security(instance),
-        **_daemons(instance),
+        **places(instance.runtime, layout.condor, instance.services_account),
+        **network(instance, instance.port),
+        **security(layout.secrets, instance.domain, owner),
+        "ALLOW_ADVERTISE_STARTD": f"{owner}, {_FAMILY}, {instance.pilot_identity}",
+        # The right to advertise would otherwise bring the right to read every job and ad.
+        "DENY_READ": instance.pilot_identity,
+        **daemons(own, instance.config.pilot_roles, layout.logs, layout.condor / "service"),
     }
-    return _HEADER + render(knobs | _POOL) + render(instance.config.condor.settings)
+    return HEADER + render(knobs | POOL) + render(instance.config.condor.settings)
 
 
 def pool_client_config(instance: Instance, pool: PoolConfig) -> str:
     """The frontend's token and nothing else."""
     knobs = {
         **ISOLATED,
-        **_places(instance),
+        **places(instance.runtime, instance.layout.condor, instance.services_account),
         "COLLECTOR_HOST": verbatim(pool.collector),
         "SEC_TOKEN_DIRECTORY": verbatim(instance.layout.secrets) + "/pool-tokens/$(USERNAME)",
         # The pool's own policy decides these.
@@ -30,21 +44,21 @@ def pool_client_config(instance: Instance, pool: PoolConfig) -> str:
         "SEC_DEFAULT_ENCRYPTION": "OPTIONAL",
         "SEC_DEFAULT_INTEGRITY": "OPTIONAL",
     }
-    return _HEADER + render(knobs)
+    return HEADER + render(knobs)
 
 
-def _places(instance: Instance) -> dict[str, object]:
+def places(runtime: Runtime, folder: Path, account: Account) -> dict[str, object]:
     return {
-        "RELEASE_DIR": verbatim(instance.runtime.root),
-        "LIBEXEC": verbatim(instance.runtime.libexec),
-        "LOCAL_DIR": verbatim(instance.layout.condor),
-        "CONDOR_IDS": f"{instance.services_account.uid}.{instance.services_account.gid}",
+        "RELEASE_DIR": verbatim(runtime.root),
+        "LIBEXEC": verbatim(runtime.libexec),
+        "LOCAL_DIR": verbatim(folder),
+        "CONDOR_IDS": f"{account.uid}.{account.gid}",
         "LOCK": "$(LOCAL_DIR)/lock",
         "LOCAL_DISK_LOCK_DIR": "$(LOCK)",
     }
 
 
-def _network(instance: Instance) -> dict[str, object]:
+def network(instance: Instance, port: int) -> dict[str, object]:
     forwarded = instance.public_address != instance.listen_address
     return {
         "NETWORK_HOSTNAME": instance.host,
@@ -54,18 +68,17 @@ def _network(instance: Instance) -> dict[str, object]:
         "TCP_FORWARDING_HOST": instance.public_address if forwarded else "",
         "PRIVATE_NETWORK_NAME": instance.domain if forwarded else "",
         "USE_SHARED_PORT": "true",
-        "SHARED_PORT_PORT": instance.port,
-        "COLLECTOR_HOST": f"{instance.listen_address}:{instance.port}",
+        "SHARED_PORT_PORT": port,
+        "COLLECTOR_HOST": f"{instance.listen_address}:{port}",
     }
 
 
-def _security(instance: Instance) -> dict[str, object]:
-    secrets = verbatim(instance.layout.secrets)
-    ours = f"{instance.services_account.name}@{instance.domain}, condor@family, condor@parent, condor@child"
+def security(folder: Path, domain: str, owners: str) -> dict[str, object]:
+    secrets, ours = verbatim(folder), f"{owners}, {_FAMILY}"
     return {
-        "TRUST_DOMAIN": instance.domain,
-        "UID_DOMAIN": instance.domain,
-        "FILESYSTEM_DOMAIN": instance.domain,
+        "TRUST_DOMAIN": domain,
+        "UID_DOMAIN": domain,
+        "FILESYSTEM_DOMAIN": domain,
         "SEC_PASSWORD_DIRECTORY": f"{secrets}/keys",
         "SEC_TOKEN_POOL_SIGNING_KEY_FILE": f"{secrets}/keys/POOL",
         # HTCondor reads a token only for the account that owns the file.
@@ -74,24 +87,16 @@ def _security(instance: Instance) -> dict[str, object]:
         **dict.fromkeys(
             ("ALLOW_READ", "ALLOW_WRITE", "ALLOW_DAEMON", "ALLOW_NEGOTIATOR", "ALLOW_ADMINISTRATOR"), ours
         ),
-        "ALLOW_ADVERTISE_STARTD": f"{ours}, {instance.pilot_identity}",
-        # The right to advertise would otherwise bring the right to read every job and ad.
-        "DENY_READ": instance.pilot_identity,
     }
 
 
-def _daemons(instance: Instance) -> dict[str, object]:
-    roles = [role.upper() for role in instance.config.roles]
-    own = [
-        "SHARED_PORT",
-        "COLLECTOR",
-        *(["NEGOTIATOR", "SCHEDD"] if instance.config.has_builtin_pool else []),
-    ]
+def daemons(own: list[str], services: list[str], logs: Path, script: Path) -> dict[str, object]:
+    roles = [role.upper() for role in services]
     # The log folder among its arguments marks a process as this instance's.
-    mark = "-log '{}'".format(verbatim(instance.layout.logs).replace("'", "''").replace('"', '""'))
+    mark = "-log '{}'".format(verbatim(logs).replace("'", "''").replace('"', '""'))
     return {
         "DAEMON_LIST": " ".join(["MASTER", *own, *roles]),
-        **dict.fromkeys(roles, "$(LOCAL_DIR)/service"),
+        **dict.fromkeys(roles, verbatim(script)),
         **{f"{daemon}_ARGS": f'"{mark}"' for daemon in own},
         **{f"{role}_ARGS": f'"{role.lower()} {mark}"' for role in roles},
         "MASTER_BACKOFF_CONSTANT": 1,
@@ -107,7 +112,7 @@ def _daemons(instance: Instance) -> dict[str, object]:
 
 
 # HTCondor's defaults suit a pool whose machines stay put. Here a new slot or job should be matched at once.
-_POOL = {
+POOL = {
     "NEGOTIATOR_INTERVAL": 2,
     "NEGOTIATOR_MIN_INTERVAL": 1,
     "NEGOTIATOR_CYCLE_DELAY": 1,

@@ -1,4 +1,4 @@
-"""Where an instance keeps things. Every folder in it is closed to other accounts."""
+"""Where an instance keeps things. Every folder in it but the gateway's is closed to other accounts."""
 
 import hashlib
 import json
@@ -65,11 +65,25 @@ class Layout:
     def role(self, name: str) -> Path:
         return self.root / name
 
+    @property
+    def gateway(self) -> Path:
+        return self.role("gateway").resolve()
+
+    @property
+    def gateway_logs(self) -> Path:
+        """Of its HTCondor."""
+        return self.gateway / "condor/log"
+
+    @property
+    def outside(self) -> Path:
+        """The start of the name of a gateway's folder that cannot be in the instance's."""
+        return Path("/var/lib/kuntur", hashlib.sha256(bytes(self.root)).hexdigest()[:8])
+
     def log_of(self, role: str) -> Path:
-        return self.logs / f"{role}.log"
+        return (self.gateway / "state" if role == "gateway" else self.logs) / f"{role}.log"
 
     def ready_file(self, role: str) -> Path:
-        return self.condor / "lock" / f"{role}.ready"
+        return (self.gateway / "state" if role == "gateway" else self.condor / "lock") / f"{role}.ready"
 
     def recorded(self, key: str) -> Any:
         """A fact from the last start, if there was one and its record can be read."""

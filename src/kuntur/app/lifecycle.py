@@ -16,8 +16,9 @@ from kuntur.app.config import Config
 from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout
 from kuntur.app.preflight import preflight
-from kuntur.app.processes import await_end, find_processes, is_alive, send, with_descendants
+from kuntur.app.processes import await_end, find_processes, is_alive, masters, send, with_descendants
 from kuntur.condor.debian import Progress
+from kuntur.condor.tools import Tools
 from kuntur.core.errors import KunturError
 from kuntur.core.service import Alarm
 from kuntur.core.waiting import wait_until
@@ -37,14 +38,31 @@ def exclusively(layout: Layout) -> Iterator[None]:
         yield
 
 
-def master_of(layout: Layout) -> psutil.Process | None:
-    return next(iter(find_processes(layout).get("master", ())), None)
+def masters_of(layout: Layout) -> list[psutil.Process]:
+    return masters(find_processes(layout))
 
 
 def runs_with(layout: Layout, config: Config) -> Instance | None:
     instance = Instance.load(layout)
     same = instance and instance.config.model_dump(mode="json") == config.model_dump(mode="json")
-    return instance if same and layout.ready_file("master").exists() else None
+    return instance if same and layout.ready_file("master").exists() and is_whole(layout) else None
+
+
+def is_whole(layout: Layout) -> bool:
+    """Whether each of its masters runs."""
+    instance = Instance.load(layout)
+    return bool(instance and len(masters_of(layout)) == len(_families(instance)))
+
+
+def _families(instance: Instance) -> list[tuple[Tools, Path, Path, list[str]]]:
+    """For each master: its tools, its logs, the folder for what it prints, and the words to start it with."""
+    layout, families = instance.layout, []
+    if instance.config.pilot_roles:
+        prefix = instance.services_account.prefix(as_service=True)
+        families.append((instance.tools, layout.logs, layout.logs, prefix))
+    if instance.config.gateway:  # it keeps root, so that its schedd touches each job's files as their owner
+        families.append((instance.gateway_premises.tools, layout.gateway_logs, layout.gateway, []))
+    return families
 
 
 def start(
@@ -59,19 +77,9 @@ def start(
     prepare.write_files(instance)
     if config.frontend and config.frontend.pool:
         _greet_pool(instance, config.frontend.pool.collector)
-    master = [str(instance.runtime.program("condor_master")), "-f", "-log", str(layout.logs)]
-    with (layout.logs / "master.stderr").open("wb") as output:
-        process = subprocess.Popen(
-            [*instance.services_account.prefix(as_service=True), *master],
-            env=instance.tools.environment(),
-            cwd=layout.logs,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
     try:
-        _await_ready(instance, psutil.Process(process.pid))
+        started = {family[1]: _start_master(*family) for family in _families(instance)}
+        _await_ready(instance, started)
     except BaseException:
         stop(layout)
         raise
@@ -88,27 +96,48 @@ def _greet_pool(instance: Instance, collector: str) -> None:
         ) from None
 
 
-def _await_ready(instance: Instance, master: psutil.Process) -> None:
-    layout = instance.layout
+def _start_master(tools: Tools, logs: Path, output_folder: Path, prefix: list[str]) -> psutil.Process:
+    with (output_folder / "master.stderr").open("wb") as output:
+        process = subprocess.Popen(
+            [*prefix, str(tools.runtime.program("condor_master")), "-f", "-log", str(logs)],
+            env=tools.environment(),
+            cwd=logs,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    return psutil.Process(process.pid)
+
+
+def _await_ready(instance: Instance, started: dict[Path, psutil.Process]) -> None:
+    layout, config = instance.layout, instance.config
+    schedds = [instance.tools] if config.has_builtin_pool else []
+    schedds += (
+        [instance.gateway_premises.tools] if config.gateway and "condor" in config.gateway.doors else []
+    )
 
     def ready() -> bool:
-        if not all(layout.ready_file(role).exists() for role in instance.config.roles):
+        if not all(layout.ready_file(role).exists() for role in config.roles):
             return False
-        return not instance.config.has_builtin_pool or _count(instance, "false") is not None
+        return all(_count(tools, "false") is not None for tools in schedds)
 
-    def broken() -> bool:
-        log = layout.logs / "MasterLog"
-        text = log.read_text(errors="replace") if log.exists() else ""
+    def is_broken(logs: Path, master: psutil.Process) -> bool:
+        text = (logs / "MasterLog").read_text(errors="replace") if (logs / "MasterLog").exists() else ""
         return text.partition(f"** PID = {master.pid} ")[2].count("restarting ") > 2 or not is_alive(master)
 
+    def broken() -> bool:
+        return any(is_broken(*each) for each in started.items())
+
     if not wait_until(lambda: broken() or ready(), _START_TIMEOUT) or broken():
-        raise KunturError(
-            f"the instance did not start. From its logs in {layout.logs}:\n{_last_words(layout)}"
-        )
+        folders = " and ".join(map(str, started))
+        raise KunturError(f"the instance did not start. From its logs in {folders}:\n{_last_words(layout)}")
 
 
 def _last_words(layout: Layout) -> str:
-    files = [file for pattern in ("*.stderr", "*.log", "*Log") for file in sorted(layout.logs.glob(pattern))]
+    folders = (layout.logs, layout.gateway_logs, layout.gateway, layout.log_of("gateway").parent)
+    patterns = ("*.stderr", "[!a]*.log", "*Log")  # all but the audit log
+    files = [file for folder in folders for pattern in patterns for file in sorted(folder.glob(pattern))]
     lines = [
         f"  {file.name}: {line[:300]}"
         for file in files
@@ -127,16 +156,17 @@ def stop(layout: Layout) -> None:
     found = find_processes(layout)
     family = with_descendants([process for same in found.values() for process in same])
     # A fast shutdown leaves running jobs to be reconnected. Without a master, tell what it left behind.
-    leaders = {same[0] for name, same in found.items() if name != "procd"}
-    for process in found.get("master") or leaders:
+    leaders = {same[0] for name, same in found.items() if not name.endswith("procd")}
+    led = set(masters(found))
+    for process in led | (leaders - with_descendants(list(led))):
         send(process, signal.SIGQUIT)
     await_end(leaders, _STOP_TIMEOUT)
     if not await_end(family, 1):
         for process in family:
             send(process, signal.SIGKILL)
         await_end(family, _STOP_TIMEOUT)
-    for ready in layout.ready_file("*").parent.glob("*.ready"):
-        ready.unlink()
+    for ready in (*layout.ready_file("*").parent.glob("*.ready"), layout.ready_file("gateway")):
+        ready.unlink(missing_ok=True)
 
 
 def take_down(layout: Layout) -> None:
@@ -191,14 +221,14 @@ def _recall_pilots(instance: Instance) -> list[str]:
     finally:
         if fleet.inbox:
             fleet.inbox.close()
-    if instance.config.has_builtin_pool and (master := master_of(instance.layout)):
-        _take_jobs_back(instance, recalled - {pilot.id for pilot in fleet.ledger.live()}, master)
+    if instance.config.has_builtin_pool and (master := find_processes(instance.layout).get("master")):
+        _take_jobs_back(instance, recalled - {pilot.id for pilot in fleet.ledger.live()}, master[0])
     return obstacles
 
 
 def _take_jobs_back(instance: Instance, pilots: set[str], master: psutil.Process) -> None:
     def none_runs() -> bool:
-        return not _count(instance, "JobStatus == 2 && RemoteHost isnt undefined")
+        return not _count(instance.tools, "JobStatus == 2 && RemoteHost isnt undefined")
 
     if not wait_until(none_runs, 2):
         with contextlib.suppress(KunturError):
@@ -206,9 +236,9 @@ def _take_jobs_back(instance: Instance, pilots: set[str], master: psutil.Process
         wait_until(none_runs, 5)
 
 
-def _count(instance: Instance, constraint: str) -> int | None:
-    """Jobs in the instance's own queue, or None if the schedd does not answer."""
+def _count(tools: Tools, constraint: str) -> int | None:
+    """Jobs in its queue, or None if the schedd does not answer."""
     try:
-        return Schedd(replace(instance.tools, timeout=_STOP_TIMEOUT), None).totals(constraint).total()
+        return Schedd(replace(tools, timeout=_STOP_TIMEOUT), None).totals(constraint).total()
     except KunturError:
         return None

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from kuntur.app import network
 from kuntur.app.config import Config
+from kuntur.app.gateway_checks import check_gateway
 from kuntur.auth.idtokens import read_token
 from kuntur.batch.backend import Place, backend_class
 from kuntur.core.accounts import Account, account_exists
 from kuntur.core.errors import BadInputError, KunturError
 from kuntur.factory.config import Entry
-from kuntur.factory.site import site_key
 from kuntur.frontend.config import FrontendConfig
 
 _PATIENCE = 5  # for a batch system's list of its nodes
@@ -28,8 +28,12 @@ def preflight(config: Config, file: Path | None) -> list[str]:
         for name, entry in entries.items():
             _check_scripts(name, entry)
         warnings = _check_reach(config, entries)
+        if config.gateway:
+            warnings += check_gateway(config, config.gateway)
     except BadInputError as error:
         raise BadInputError(f"{file}: {error}") from None
+    if not config.pilot_roles:
+        return warnings
     if not config.frontend:
         warnings.append("there is no [frontend] section, so nothing will ask for pilots")
     if not entries:
@@ -89,12 +93,12 @@ def _check_reach(config: Config, entries: dict[str, Entry]) -> list[str]:
         collector = urllib.parse.urlsplit(f"//{config.frontend.pool.collector}").hostname or ""
         if collector in ("localhost", "::1") or collector.startswith("127."):
             advice = "Set frontend.pool.collector to a name that those nodes can reach."
-    sites = {site_key(entry): entry for entry in entries.values()}
+    sites = {entry.site_key: entry for entry in entries.values()}
     with ThreadPoolExecutor(16) as threads:
         answers = dict(zip(sites, threads.map(_hosts, sites.values()), strict=True))
     warnings = []
     for name, entry in entries.items():
-        hosts = answers[site_key(entry)]
+        hosts = answers[entry.site_key]
         if isinstance(hosts, KunturError):
             caveat = (
                 f"\nIf its nodes are other hosts, its pilots cannot reach loopback. {advice}"

@@ -2,16 +2,16 @@
 
 import os
 import secrets
-import shlex
-import sys
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from kuntur.app import knobs, network
 from kuntur.app.config import Config
+from kuntur.app.gateway_files import open_runtime, write_gateway_files
 from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout
-from kuntur.app.processes import SERVICE_MODULE
+from kuntur.app.processes import service_script
 from kuntur.auth.idtokens import read_token
 from kuntur.condor.debian import Progress
 from kuntur.condor.runtime import find_runtime
@@ -42,17 +42,22 @@ def design(layout: Layout, config: Config, config_file: Path | None, progress: P
     """All that can be settled, and can fail, while the old instance still runs."""
     previous = Instance.load(layout)
     runtime = find_runtime(config.condor, progress)
-    services, pilots = accounts_for(config.accounts)
+    keys = ["services", "pilots", *(["gateway", "guest"] if config.gateway else [])]
+    services, pilots, *gateway_accounts = accounts_for(config.accounts, *keys)
     if previous and previous.services_account != services:
         was = previous.services_account.name
         raise BadInputError(
             f"{layout.root} and the jobs in it belong to {was}; use another --dir for {services.name}"
         )
     public, own = config.network.addresses() if config.network else (network.LOOPBACK, network.LOOPBACK)
-    named, named_web = (config.network.port, config.network.web_port) if config.network else (None, None)
-    kept = previous.port if previous and previous.port != named_web else None
-    port = named or kept or free_port(own, {named_web or 0})
-    web_port = named_web or (previous and previous.web_port)
+    ports: dict[str, Any] = {key: getattr(config.network, key, None) or 0 for key in network.PORTS}
+    for key in (key for key in network.PORTS if not ports[key]):
+        kept = getattr(previous, key, 0)
+        ports[key] = (
+            kept
+            if kept and kept not in ports.values()
+            else free_port(own, {*ports.values(), *(getattr(previous, each, 0) for each in ports)})
+        )
     return Instance(
         id=previous.id if previous else secrets.token_hex(4),
         folder=layout.root,
@@ -60,27 +65,27 @@ def design(layout: Layout, config: Config, config_file: Path | None, progress: P
         config=config,
         environment={name: os.environ[name] for name in ("SLURM_CONF",) if name in os.environ},
         runtime=runtime,
-        pilot_bundle=runtime.pilot_bundle(),
+        pilot_bundle=runtime.pilot_bundle() if config.factory else None,
         services_account=services,
         pilots_account=pilots,
         host=config.network.host if config.network else network.LOOPBACK,
         public_address=public,
         listen_address=own,
-        port=port,
-        web_port=web_port if web_port and web_port != port else free_port(own, {port}),
+        **ports,
+        gateway_runtime=open_runtime(runtime) if config.gateway else None,
+        gateway_accounts=tuple(gateway_accounts),
     )
 
 
 def with_free_ports(instance: Instance) -> Instance:
     """On loopback, a port that another program took while the instance was down is replaced."""
-    for key in ("port", "web_port"):
-        port = getattr(instance, key)
+    for key, port in instance.ports.items():
         if not wait_until(partial(is_free, instance.listen_address, port), 2):
             if instance.config.network:
                 raise KunturError(
                     f"port {port} on {instance.listen_address} is in use; free it, or set network.{key}"
                 )
-            other = free_port(instance.listen_address, {instance.port, instance.web_port})
+            other = free_port(instance.listen_address, set(instance.ports.values()))
             instance = instance.model_copy(update={key: other})
     return instance
 
@@ -88,15 +93,15 @@ def with_free_ports(instance: Instance) -> Instance:
 def write_files(instance: Instance) -> None:
     layout, owner = instance.layout, instance.services_account.uid
     folders = [layout.condor, layout.logs, layout.condor / "spool", layout.condor / "lock", layout.secrets]
-    for folder in (*folders, layout.secrets / "keys", *map(layout.role, instance.config.roles)):
+    for folder in (*folders, layout.secrets / "keys", *map(layout.role, instance.config.pilot_roles)):
         private_folder(folder, owner)
     write_atomically(layout.record, instance.model_dump_json(indent=2))
+    if instance.config.gateway:
+        write_gateway_files(instance, instance.config.gateway)
+    if not instance.config.pilot_roles:
+        return
     write_atomically(layout.condor_config, knobs.daemon_config(instance))
-    # The master would start Python under its bare name, and Python would then miss its environment.
-    serve = shlex.join([sys.executable, "-P", "-m", SERVICE_MODULE])
-    write_atomically(
-        layout.condor / "service", f'#!/bin/sh\nexec {serve} "$@" 2>>"$3/$1.stderr"\n', 0o700, owner
-    )
+    write_atomically(layout.condor / "service", service_script(layout, layout.logs), 0o700, owner)
     key = layout.secrets / "keys/POOL"
     if not key.exists():
         write_atomically(key, secrets.token_hex(32), owner=owner)

@@ -3,6 +3,8 @@
 import contextlib
 import itertools
 import os
+import shlex
+import sys
 from pathlib import Path
 
 import psutil
@@ -13,26 +15,46 @@ from kuntur.core.waiting import wait_until
 SERVICE_MODULE = "kuntur.app.serve"
 
 
+def service_script(layout: Layout, errors: Path) -> str:
+    """The master would start Python under its bare name, and Python would then miss its environment."""
+    serve = shlex.join(["env", f"KUNTUR_DIR={layout.root}", sys.executable, "-P", "-m", SERVICE_MODULE])
+    return f'#!/bin/sh\nexec {serve} "$@" 2>>{shlex.quote(str(errors))}/"$1.stderr"\n'
+
+
 def find_processes(layout: Layout) -> dict[str, list[psutil.Process]]:
-    """By name, such as master, schedd or frontend; the oldest first, since daemons fork helpers."""
+    """By name, such as master, gateway-schedd or frontend; the oldest first, since daemons fork helpers."""
     found: dict[str, list[psutil.Process]] = {}
     owner = layout.logs.stat().st_uid if layout.logs.exists() else os.getuid()
-    marks = {(b"-log", bytes(layout.logs)), (b"-L", bytes(layout.logs / "ProcLog"))}
+    families = {layout.logs: "", layout.gateway_logs: "gateway-"}
+    if not layout.record.exists():  # the folder may have been removed, and with it the link
+        outside = layout.outside.parent.glob(f"{layout.outside.name}-*")
+        families |= {folder / "condor/log": "gateway-" for folder in outside}
+    marks = {(b"-log", bytes(logs)): family for logs, family in families.items()}
+    marks |= {(b"-L", bytes(logs / "ProcLog")): family for logs, family in families.items()}
+    owners = {owner, *(each["uid"] for each in (layout.recorded("gateway_accounts") or ())[:1]), os.getuid()}
     for pid in psutil.pids():
         with contextlib.suppress(psutil.Error, OSError):
             words = Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")
-            if not marks.isdisjoint(itertools.pairwise(words)):
+            for mark in marks.keys() & itertools.pairwise(words):
                 process = psutil.Process(pid)
-                if (name := _name([*map(os.fsdecode, words)])) and owner in (0, process.uids().real):
+                if (name := _name([*map(os.fsdecode, words)], marks[mark])) and (
+                    owner == 0 or process.uids().real in owners
+                ):
                     found.setdefault(name, []).append(process)
     return {name: sorted(same, key=lambda process: process.create_time()) for name, same in found.items()}
 
 
-def _name(words: list[str]) -> str | None:
+def masters(found: dict[str, list[psutil.Process]]) -> list[psutil.Process]:
+    return [found[name][0] for name in ("master", "gateway-master") if name in found]
+
+
+def _name(words: list[str], family: str) -> str | None:
     if SERVICE_MODULE in words:
         return words[words.index("-log") - 1]
     programs = (Path(word).name for word in words[:4])  # its own name may follow a loader's
-    return next((name.removeprefix("condor_") for name in programs if name.startswith("condor_")), None)
+    return next(
+        (family + name.removeprefix("condor_") for name in programs if name.startswith("condor_")), None
+    )
 
 
 def is_alive(process: psutil.Process) -> bool:

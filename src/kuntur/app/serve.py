@@ -15,7 +15,7 @@ from kuntur.core.service import Alarm, Role, run_service
 
 def _role(name: str, instance: Instance, alarm: Alarm) -> Role:
     # Each service loads its own role only.
-    if name == "factory" and instance.config.factory:
+    if name == "factory" and instance.config.factory and instance.pilot_bundle:
         from kuntur.factory.service import Factory
 
         return Factory(instance.config.factory, instance.factory_premises, instance.pilot_bundle, alarm)
@@ -26,23 +26,46 @@ def _role(name: str, instance: Instance, alarm: Alarm) -> Role:
     raise KunturError(f"the instance has no role {name}")
 
 
-def main() -> None:
-    name, _, logs = sys.argv[1:]
-    layout = Layout(Path(logs).parent.parent)
-    log_file = logging.handlers.RotatingFileHandler(layout.log_of(name), maxBytes=10 * 1024**2, backupCount=1)
+def _log_to(file: Path) -> None:
+    handler = logging.handlers.RotatingFileHandler(file, maxBytes=10 * 1024**2, backupCount=1)
     logging.basicConfig(
-        handlers=[log_file], level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s"
+        handlers=[handler], level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s"
     )
+    logging.getLogger("httpx").setLevel(logging.WARNING)  # a URL may hold a secret
+
+
+def _serve_gateway(instance: Instance) -> None:
+    from kuntur.gateway.service import Gateway
+
+    layout, alarm, heartbeat = instance.layout, Alarm(), Heartbeat()
+    log_file, ready_file = layout.log_of("gateway"), layout.ready_file("gateway")
+    gateway = Gateway(instance.config.require_gateway(), instance.gateway_premises)
+    _log_to(log_file)  # not as root
+    gateway.start(alarm)
+    run_service(gateway, alarm, heartbeat, ready_file.touch)
+    gateway.finish()
+
+
+def _serve(name: str, layout: Layout) -> None:
+    if name != "gateway":
+        _log_to(layout.log_of(name))
+    instance = Instance.load(layout)
+    if instance is None:
+        raise KunturError(f"{layout.record} is missing")
+    if name == "gateway":
+        return _serve_gateway(instance)
+    alarm = Alarm()
+    return run_service(_role(name, instance, alarm), alarm, Heartbeat(), layout.ready_file(name).touch)
+
+
+def main() -> None:
     os.umask(0o077)
     try:
-        instance = Instance.load(layout)
-        if instance is None:
-            raise KunturError(f"{layout.record} is missing")
-        alarm = Alarm()
-        run_service(_role(name, instance, alarm), alarm, Heartbeat(), layout.ready_file(name).touch)
+        _serve(sys.argv[1], Layout(Path(os.environ.pop("KUNTUR_DIR"))))
     except Exception as error:
         logging.error("%s", error, exc_info=not isinstance(error, KunturError))
-        sys.exit(1)
+        os._exit(1)
+    os._exit(0)  # without waiting for a thread whose call hangs
 
 
 if __name__ == "__main__":

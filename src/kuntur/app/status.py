@@ -12,6 +12,8 @@ from kuntur.core.errors import KunturError
 from kuntur.factory.ledger import Ledger
 from kuntur.factory.records import Phase, Pilot
 from kuntur.frontend.schedds import Schedd, find_schedds
+from kuntur.gateway.downtime import Downtime
+from kuntur.gateway.health import Health
 
 _PATIENCE = 5
 _RECENT = 10
@@ -45,6 +47,13 @@ class EndedPilot:
 
 
 @dataclass
+class GatewayStatus:
+    doors: dict[str, str]
+    jobs: dict[str, int]  # the unfinished ones
+    draining: str | None
+
+
+@dataclass
 class Status:
     folder: str
     running: bool = False
@@ -54,6 +63,7 @@ class Status:
     entries: list[EntryStatus] = field(default_factory=list)
     jobs: dict[str, int] | None = None  # None if the queue could not be read
     last_pilots: list[EndedPilot] = field(default_factory=list)
+    gateway: GatewayStatus | None = None
     problems: list[str] = field(default_factory=list)
 
 
@@ -63,8 +73,8 @@ def status_of(layout: Layout) -> Status:
         return status
     found = {name: Process(name, same[0].pid) for name, same in find_processes(layout).items()}
     roles = instance.config.roles
-    status.ports = {"port": instance.port, "web_port": instance.web_port}
-    status.running = "master" in found
+    status.ports = instance.ports
+    status.running = "master" in found or "gateway-master" in found
     status.services = [found[role] for role in roles if role in found]
     status.daemons = [process for name, process in found.items() if name not in roles]
     if instance.factory_premises.ledger.exists():
@@ -76,6 +86,12 @@ def status_of(layout: Layout) -> Status:
             f"the {role} is not running; see `kuntur logs {role}`" for role in roles if role not in found
         ]
         _count_jobs(instance, status)
+    if instance.config.gateway:
+        premises = instance.gateway_premises
+        health, downtime = Health.read(premises.state), Downtime.read(premises.state)
+        doors = premises.addresses(instance.config.gateway.doors)
+        status.gateway = GatewayStatus(doors, health.jobs, str(downtime) if downtime else None)
+        status.problems += health.problems if "gateway" in found else []
     return status
 
 

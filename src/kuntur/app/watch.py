@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from kuntur.app import lifecycle
+from kuntur.app.processes import find_processes
 from kuntur.app.submission import Submission
 from kuntur.condor.ads import job_id
 from kuntur.condor.events import Stage
@@ -125,7 +126,7 @@ class Watch:
     def _require_instance(self) -> None:
         layout = self._submission.instance.layout
         with lifecycle.exclusively(layout):  # waits out a restart
-            if lifecycle.master_of(layout) is None:
+            if "master" not in find_processes(layout):
                 raise KunturError(
                     "the instance has stopped. The jobs are still in its queue; `kuntur up` resumes them"
                 )

@@ -11,12 +11,17 @@ from typing import ClassVar, Generic, TypeVar
 
 from kuntur.condor.ads import Value
 from kuntur.core.accounts import Account
+from kuntur.core.commands import CommandError
 from kuntur.core.messages import Size
 from kuntur.core.section import Section
 from kuntur.core.spelling import unknown
 from kuntur.core.units import Seconds
 
 INDEX_VARIABLE = "KUNTUR_INDEX"
+
+
+class BusyError(CommandError):
+    """The batch system takes no job now, but has no objection to this one."""
 
 
 class Options(Section):
@@ -50,6 +55,7 @@ class Batch:
     priority: int | None = None  # 1 to 100; 50 is the usual
     folder: Path | None = None  # holds the job's files, and is where it starts
     log: Path | None = None  # for what the script itself prints
+    arguments: tuple[str, ...] = ()  # for the submit command, from the site's runtime environments
     attributes: Mapping[str, Value] = field(default_factory=dict)  # for a batch system that takes ClassAds
 
     @property
@@ -90,6 +96,8 @@ class Backend(ABC, Generic[OptionsT]):
     poll_interval: ClassVar[tuple[float, float]] = (1, 30)  # just after a change, and when nothing happens
 
     usual_walltime: ClassVar[int] = 86400
+    has_own_walltime: ClassVar[bool] = False  # whether a wall time of 0 gets the batch system's default
+    has_queue: ClassVar[bool] = True  # whether jobs wait in it for room
 
     def __init__(self, options: OptionsT, place: Place) -> None:
         self.options = options

@@ -20,12 +20,14 @@ from kuntur.batch.backend import INDEX_VARIABLE, Backend, Batch, Cancel, Job, Op
 from kuntur.core.commands import CommandError, CommandTimeoutError
 from kuntur.core.messages import Size
 
-_SUPERVISOR = 'trap : TERM; echo $$; timeout --foreground -k 20 "$1" sh -s >/dev/null 2>&1; echo $?'
+# Whatever the script leaves running ends with it.
+_SUPERVISOR = 'trap : TERM; echo $$; timeout --foreground -k 20 "$1" sh -s >>"$2" 2>&1; echo $?; kill -KILL 0'
 _MEGABYTE = 1024**2
 
 
 class Local(Backend[Options]):
     poll_interval = (0.2, 2)
+    has_queue = False
     usual_walltime = 30 * 86400  # nobody else waits for this machine, so long jobs need not be cut short
 
     @classmethod
@@ -44,7 +46,8 @@ class Local(Backend[Options]):
 
     def _start(self, job_id: str, index: int, batch: Batch) -> None:
         # No parent and a fresh environment: condor_master ends whatever it can trace to a service that exits.
-        argv = ["setsid", "--fork", "sh", "-c", _SUPERVISOR, f"kuntur-{job_id}", str(batch.walltime)]
+        argv = ["setsid", "--fork", "sh", "-c", _SUPERVISOR, f"kuntur-{job_id}"]
+        argv += [str(batch.walltime), str(batch.log or os.devnull)]
         environment = {"PATH": "/usr/local/bin:/usr/bin:/bin", "TMPDIR": tempfile.gettempdir()}
         with (self.place.folder / job_id).open("xb") as record, tempfile.TemporaryFile("w+") as script:
             fcntl.flock(record, fcntl.LOCK_EX)
@@ -83,7 +86,9 @@ class Local(Backend[Options]):
                 return Job(record.name, record.name, State.RUNNING), int(group) if group else None
             lines = file.read().split()
         if len(lines) == 2:
-            return Job(record.name, record.name, State.ENDED, int(lines[1])), None
+            return Job(
+                record.name, record.name, State.ENDED, int(lines[1]), "timeout" * (lines[1] == "124")
+            ), None
         return Job(record.name, record.name, State.ENDED, note="killed"), None
 
     def cancel(self, handles: Sequence[str], how: Cancel) -> None:

@@ -54,6 +54,13 @@ def check(context: Context, file: Path | None, as_json: bool) -> None:
     for warning in warnings:
         say(f"warning: {warning}")
     show(f"{file or 'The built-in configuration'} is valid: {' and '.join(config.roles)}.")
+    if config.gateway:
+        routes = config.gateway.routes
+        queues = [
+            (name, queue.kind, ", ".join(key for key, route in routes.items() if route.queue in (name, None)))
+            for name, queue in config.gateway.queues.items()
+        ]
+        show_table(["QUEUE", "KIND", "ROUTES" * bool(routes)], queues)
     if config.factory and config.factory.entries:
         offers = [(entry.kind, entry.offer(name, 0)) for name, entry in config.factory.entries.items()]
         rows = [

@@ -40,9 +40,17 @@ class Context:
 
     def running_instance(self) -> "Instance | None":
         from kuntur.app.instance import Instance
-        from kuntur.app.processes import find_processes
+        from kuntur.app.processes import find_processes, masters
 
-        return Instance.load(self.layout) if "master" in find_processes(self.layout) else None
+        return Instance.load(self.layout) if masters(find_processes(self.layout)) else None
+
+    def last_instance(self) -> "Instance":
+        """As it was last started, whether or not it runs."""
+        from kuntur.app.instance import Instance
+
+        if instance := Instance.load(self.layout):
+            return instance
+        raise KunturError(f"no instance has run in {self.layout.root}; start it with `kuntur up`")
 
     def require_running(self) -> "Instance":
         if instance := self.running_instance():

@@ -10,10 +10,11 @@ import click
 from kuntur.app import lifecycle
 from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout, instances_folder
-from kuntur.app.processes import await_end
+from kuntur.app.processes import is_alive
 from kuntur.cli.context import Context
 from kuntur.cli.output import progress_bar, say
 from kuntur.core.errors import KunturError
+from kuntur.core.waiting import wait_until
 
 
 @contextlib.contextmanager
@@ -42,13 +43,14 @@ def ensure_up(context: Context, *, afresh: bool = False) -> tuple[Instance, bool
     """The instance, running the present configuration, and whether it was down."""
     config, layout = context.config, context.layout
     with lifecycle.exclusively(layout):
-        master = lifecycle.master_of(layout)
+        master = lifecycle.masters_of(layout)
         if master and not afresh:
             if instance := lifecycle.runs_with(layout, config):
                 return instance, False
-            say("The configuration has changed: restarting. Pilots and jobs carry on.")
+            why = "The configuration has changed" if lifecycle.is_whole(layout) else "A part of it has ended"
+            say(f"{why}: restarting. Pilots and jobs carry on.")
         with progress_bar() as progress, _not_halfway() if master else contextlib.nullcontext():
-            return lifecycle.start(layout, config, context.config_file, progress, say), master is None
+            return lifecycle.start(layout, config, context.config_file, progress, say), not master
 
 
 @click.command()
@@ -59,9 +61,9 @@ def ensure_up(context: Context, *, afresh: bool = False) -> tuple[Instance, bool
 def up(context: Context, foreground: bool) -> None:
     """Start the instance, and return when it is ready. If it runs with another configuration, restart it."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    ensure_up(context)
+    instance, _ = ensure_up(context)
     try:
-        say(f"Kuntur is up, in {context.layout.root}")
+        _announce(instance)
         if foreground:
             _stay(context.layout)
     except KeyboardInterrupt:
@@ -69,32 +71,41 @@ def up(context: Context, foreground: bool) -> None:
             lifecycle.stop(context.layout)
 
 
+def _announce(instance: Instance) -> None:
+    say(f"Kuntur is up, in {instance.folder}")
+    for door, address in (
+        instance.gateway_premises.addresses(instance.config.gateway.doors).items()
+        if instance.config.gateway
+        else ()
+    ):
+        say(f"The gateway's {door} door: {address}")
+
+
 def _stay(layout: Layout) -> None:
     while True:
         with lifecycle.exclusively(layout):  # a restart is not the end
-            master = lifecycle.master_of(layout)
-            if master is None:
+            masters = lifecycle.masters_of(layout)
+            if not lifecycle.is_whole(layout):
                 died = layout.ready_file("master").exists()
                 lifecycle.stop(layout)
                 if died:
-                    raise KunturError(f"condor_master has ended; see {layout.logs / 'MasterLog'}")
+                    raise KunturError("condor_master has ended; see `kuntur logs master`")
                 return
-        await_end({master}, float("inf"))
+        wait_until(lambda: not all(map(is_alive, masters)), float("inf"))  # noqa: B023
 
 
 @click.command()
 @click.pass_obj
 def restart(context: Context) -> None:
     """Restart the instance with the present configuration. Pilots and jobs carry on."""
-    ensure_up(context, afresh=True)
-    say(f"Kuntur is up, in {context.layout.root}")
+    _announce(ensure_up(context, afresh=True)[0])
 
 
 @click.command()
 @click.pass_obj
 def down(context: Context) -> None:
     """Cancel every pilot and stop the instance. Unfinished jobs stay in the queue for its next start."""
-    was_up = lifecycle.master_of(context.layout)
+    was_up = lifecycle.masters_of(context.layout)
     if context.layout.record.exists():
         with lifecycle.exclusively(context.layout):
             lifecycle.take_down(context.layout)
@@ -102,5 +113,5 @@ def down(context: Context) -> None:
         lifecycle.stop(context.layout)  # its folder may have been removed under it
     say("Kuntur is down." if was_up else f"Kuntur is not running in {context.layout.root}")
     for other in () if was_up else instances_folder().glob("*"):
-        if lifecycle.master_of(Layout(other)):
+        if lifecycle.masters_of(Layout(other)):
             say(f"Another instance is: kuntur --dir {shlex.quote(str(other))} down")

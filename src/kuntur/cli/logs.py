@@ -9,9 +9,10 @@ import click
 from kuntur.app.instance import Instance
 from kuntur.cli.context import Context
 from kuntur.cli.output import json_option, show, show_json
-from kuntur.core.errors import BadInputError, KunturError
+from kuntur.core.errors import BadInputError
 from kuntur.core.spelling import unknown
 from kuntur.factory.ledger import Ledger
+from kuntur.gateway.audit import Audit
 
 _DAEMON_LOGS = {
     "master": "MasterLog",
@@ -33,13 +34,19 @@ _ROUTINE = re.compile(r"^\S+ \S+ (Query info:|Got QUERY_|\w+ *: Updating \.\.\.)
 @json_option
 @click.pass_obj
 def logs(context: Context, names: tuple[str, ...], lines: int, follow: bool, as_json: bool) -> None:
-    """Show logs. NAMES are frontend and factory (the default), master, collector, negotiator, schedd, shadow,
-    or the id of a pilot."""
+    """Show logs. NAMES are the roles (the default), master, collector, negotiator, schedd, shadow, the gateway's
+    audit, or the id of a pilot."""
     layout = context.layout
-    if (instance := Instance.load(layout)) is None:
-        raise KunturError(f"there are no logs: no instance has run in {layout.root}")
+    instance = context.last_instance()
     files = {role: layout.log_of(role) for role in instance.config.roles}
     files |= {name: layout.logs / file for name, file in _DAEMON_LOGS.items()}
+    if instance.config.gateway:
+        prefix = "gateway-" if instance.config.pilot_roles else ""
+        files |= {
+            prefix + name: layout.gateway_logs / _DAEMON_LOGS[name]
+            for name in ("master", "collector", "schedd")
+        }
+        files["audit"] = Audit(instance.gateway_premises.state).file
     chosen = [name.lower() for name in names] or instance.config.roles
     texts = {
         name: _read(files[name]) if name in files else _pilot_log(instance, name, files) for name in chosen

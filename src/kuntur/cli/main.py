@@ -23,6 +23,9 @@ _COMMANDS = {
     "env": ("environment", "Print the variables that aim those tools at it."),
     "init": ("configure", "Write a kuntur.toml."),
     "check": ("configure", "Validate a kuntur.toml."),
+    "gateway": ("gateway", "See and steer the site gateway's jobs."),
+    "rte": ("rte", "Show and try its runtime environments."),
+    "import": ("importing", "Turn another tool's configuration into a kuntur.toml."),
     "simulate": ("simulate", "Replay a workload through the planner."),
 }
 _INTERRUPTED = 128 + signal.SIGINT

@@ -26,6 +26,14 @@ def status(context: Context, as_json: bool) -> None:
         show("Services: " + ", ".join(f"{service.name} (pid {service.pid})" for service in found.services))
     if found.jobs:
         show("Jobs: " + ", ".join(f"{count:,} {state}" for state, count in found.jobs.items()))
+    if gateway := found.gateway:
+        show("Gateway: " + "; ".join(f"{door} door {address}" for door, address in gateway.doors.items()))
+        show(
+            "Its jobs: "
+            + (", ".join(f"{count:,} {state}" for state, count in gateway.jobs.items()) or "none")
+        )
+        if gateway.draining:
+            show(f"It is draining for {gateway.draining}")
     if found.entries:
         show("")
         rows = [(entry.name, entry.kind, entry.queued, entry.running, entry.note) for entry in found.entries]

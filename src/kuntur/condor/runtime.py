@@ -50,7 +50,7 @@ class Runtime:
             with tarfile.open(result, "w:gz", compresslevel=3) as archive:
                 archive.add(scratch / "condor", "condor")
 
-        return built_once(cache_folder() / f"pilot-{_fingerprint(*programs.values())}.tar.gz", build)
+        return built_once(cache_folder() / f"pilot-{fingerprint(*programs.values())}.tar.gz", build)
 
 
 def cache_folder() -> Path:
@@ -78,7 +78,7 @@ def _from_tarball(source: str | None, sha256: str | None, progress: debian.Progr
 
     source = source or tarball.makers_url(platform.freedesktop_os_release())
     key = sha256 or (
-        hashlib.sha256(source.encode()).hexdigest() if "://" in source else _fingerprint(Path(source))
+        hashlib.sha256(source.encode()).hexdigest() if "://" in source else fingerprint(Path(source))
     )
     root = cache_folder() / f"htcondor-{key.lower()}"
     return Runtime(
@@ -88,7 +88,7 @@ def _from_tarball(source: str | None, sha256: str | None, progress: debian.Progr
     )
 
 
-def _fingerprint(*files: Path) -> str:
+def fingerprint(*files: Path) -> str:
     """Changes when one of the files is replaced."""
     facts = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]

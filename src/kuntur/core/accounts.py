@@ -1,4 +1,4 @@
-"""Who runs as whom. An ordinary user is every account at once; root hands over to two that are not root."""
+"""Who runs as whom. An ordinary user is every account at once; root hands over to some that are not root."""
 
 import os
 import pwd
@@ -21,6 +21,10 @@ class AccountsConfig(Section):
     """Runs HTCondor's daemons and Kuntur's services."""
     pilots: Name = "kuntur-pilot"
     """Submits and runs pilots, and so runs the jobs."""
+    gateway: Name = "kuntur-gateway"
+    """Runs the gateway's service, with no privilege."""
+    guest: Name = "kuntur-guest"
+    """Runs the jobs of a gateway's trial."""
 
 
 @dataclass(frozen=True)
@@ -59,16 +63,15 @@ class Account:
         ]
 
 
-def accounts_for(config: AccountsConfig) -> tuple[Account, Account]:
-    """Those of the services and of the pilots."""
+def accounts_for(config: AccountsConfig, *keys: str) -> list[Account]:
     if os.getuid() != 0:
-        return Account.current(), Account.current()
-    services, pilots = _account(config, "services"), _account(config, "pilots")
-    if len({0, services.uid, pilots.uid}) < 3:
+        return [Account.current() for _ in keys]
+    accounts = [_account(config, key) for key in keys]
+    if len({0, *(account.uid for account in accounts)}) <= len(keys):
         raise BadInputError(
-            "accounts: services and pilots must be two different accounts, and neither may be root"
+            f"accounts: {' and '.join(keys)} must be different accounts, and none may be root"
         )
-    return services, pilots
+    return accounts
 
 
 def account_exists(name: str) -> bool:

@@ -1,5 +1,6 @@
 """Writing files so that a reader, or a crash, never meets half of one."""
 
+import errno
 import os
 import shutil
 import tempfile
@@ -20,6 +21,10 @@ def write_atomically(path: Path, content: str | bytes, mode: int = 0o600, owner:
             os.replace(new.name, path)
         finally:
             Path(new.name).unlink(missing_ok=True)
+
+
+def is_full_disk(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def private_folder(path: Path, owner: int = -1) -> Path:

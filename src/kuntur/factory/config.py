@@ -4,24 +4,20 @@ import hashlib
 import platform
 import re
 from datetime import UTC, datetime
-from functools import cache
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import (
     AfterValidator,
     Field,
-    PlainSerializer,
     PlainValidator,
-    ValidationInfo,
-    create_model,
     model_validator,
 )
 
-from kuntur.batch.backend import Options, backend_class, backend_names
+from kuntur.batch.backend import backend_class
+from kuntur.batch.kinds import WITH_ALL_KEYS, OfKind, by_kind
 from kuntur.condor.config import Knobs
 from kuntur.core.messages import Offer, Scalar, Size
-from kuntur.core.section import ConfigPath, Count, Line, Name, Section, plain_key
-from kuntur.core.spelling import nearest
+from kuntur.core.section import ConfigPath, Count, Line, Name, Section
 from kuntur.core.units import Megabytes, Seconds
 from kuntur.factory.obey import lifetime
 
@@ -86,11 +82,11 @@ class Downtime(Section):
         return f"{self.reason}, until {self.end:%Y-%m-%d %H:%M %Z}" if self.end else self.reason
 
 
-class Entry(Section):
+class Entry(OfKind):
     """A place to send pilots, and the size of one pilot there."""
 
     kind: str
-    """The back end: `local`, `slurm`, or one that another package registers."""
+    """The back end: `local`, `slurm`, `htcondor`, or one that another package registers."""
     cpus: Annotated[Count, Field(ge=1)] | None = None
     """Default: 1, or for `local` all of the machine's."""
     memory: Megabytes | None = None
@@ -146,11 +142,6 @@ class Entry(Section):
     def pilot_walltime(self) -> int:
         return self.walltime or backend_class(self.kind).usual_walltime
 
-    @property
-    def options(self) -> Options:
-        model = backend_class(self.kind).options_model
-        return model.model_construct(**{key: getattr(self, key) for key in model.model_fields})
-
     def offer(self, name: str, now: float) -> Offer:
         """With no pilots yet."""
         usual, usual_most = backend_class(self.kind).usual_size(self.cpus)
@@ -182,34 +173,11 @@ class Entry(Section):
         return next((str(downtime) for downtime in self.downtimes if downtime.covers(now)), "")
 
 
-@cache
-def _entry_model(kind: str) -> type[Entry]:
-    """An entry's keys and its back end's, in one table."""
-    model: type[Entry] = create_model(kind, __base__=(Entry, backend_class(kind).options_model))  # type: ignore[arg-type]
-    return model
-
-
-def _entry(table: Any, info: ValidationInfo) -> Entry:
-    if isinstance(table, Entry):
-        return table
-    if not isinstance(table, dict):
-        raise ValueError("must be a table, such as [factory.entries.campus]")
-    key = next((key for key in table if plain_key(key) == "kind"), None)
-    if key is None:
-        guess = next((f' ("{key}" is not a key)' for key in table if nearest(key, ["kind"])), "")
-        raise ValueError(f'"kind" is missing{guess}; choose from {", ".join(backend_names())}')
-    kind = str(table[key]).strip().lower()
-    return _entry_model(kind).model_validate(table | {key: kind}, context=info.context)
-
-
 class FactoryConfig(Section):
     """Keeps the pilots that frontends ask for."""
 
-    entries: dict[
-        Name,
-        Annotated[
-            Entry, PlainValidator(_entry), PlainSerializer(lambda entry: entry.model_dump(mode="json"))
-        ],
-    ] = Field(default_factory=dict)
+    entries: dict[Name, Annotated[Entry, by_kind(Entry, "[factory.entries.campus]"), WITH_ALL_KEYS]] = Field(
+        default_factory=dict
+    )
     keep_records: Seconds = 30 * 86400
     """How long the record of a pilot that has ended is kept."""

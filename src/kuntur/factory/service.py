@@ -9,6 +9,7 @@ from pathlib import Path
 
 from kuntur.auth.sealing import SealKey
 from kuntur.batch.backend import Cancel
+from kuntur.batch.kinds import same_site
 from kuntur.condor.board import Board
 from kuntur.core.errors import KunturError
 from kuntur.core.messages import Offer, Pilots, Request
@@ -20,7 +21,6 @@ from kuntur.factory.launch import Launcher
 from kuntur.factory.obey import Order, obey
 from kuntur.factory.premises import FactoryPremises
 from kuntur.factory.records import Phase, Pilot
-from kuntur.factory.site import site_key
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class Factory:
             premises.url, self._fleet.shelf, condor_bundle, seal_key, self._fleet.report_secret
         )
         self._fleet.shelf.put_file(condor_bundle)
-        self._site_keys = {name: site_key(entry) for name, entry in config.entries.items()}
+        self._site_keys = {name: entry.site_key for name, entry in config.entries.items()}
         self._bare_offers = {
             name: replace(entry.offer(name, 0), public_key=seal_key.public)
             for name, entry in config.entries.items()
@@ -88,7 +88,11 @@ class Factory:
             self._fleet.shelf.prune(unused_for=now - oldest + 86400)
 
     def _overdue(self, pilot: Pilot, now: float) -> bool:
-        if pilot.failed or self._site_keys.get(pilot.entry) != pilot.site:
+        if (
+            pilot.failed
+            or pilot.entry not in self._site_keys
+            or not same_site(self._site_keys[pilot.entry], pilot.site)
+        ):
             return True  # it can never start, or its entry is gone or now leads elsewhere
         entry = self._config.entries[pilot.entry]
         return now > pilot.submitted + entry.queue_timeout or bool(entry.downtime(now))

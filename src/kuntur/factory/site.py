@@ -1,17 +1,16 @@
 """One batch system as the factory uses it: a call at a time, in a thread, so that one that hangs delays no other."""
 
-import json
 import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from kuntur.batch.backend import Batch, Cancel, Job, Place, State, backend_class
+from kuntur.batch.backend import Batch, Cancel, Job, Place, State
+from kuntur.batch.kinds import backend_at
 from kuntur.core.commands import CommandTimeoutError
 from kuntur.core.errors import KunturError
 from kuntur.core.service import Alarm
-from kuntur.factory.config import Entry
 from kuntur.factory.ledger import Ledger
 from kuntur.factory.records import Phase, Pilot, after_poll
 
@@ -23,15 +22,9 @@ LOST_AND_FOUND = 900
 Outcome = Callable[[float], None]  # what a call leaves for the main thread, which alone touches the ledger
 
 
-def site_key(entry: Entry) -> str:
-    return json.dumps([entry.kind, entry.options.model_dump(mode="json")], sort_keys=True)
-
-
 class Site:
     def __init__(self, key: str, place: Place, ledger: Ledger, alarm: Alarm) -> None:
-        kind, options = json.loads(key)
-        backend = backend_class(kind)
-        self._backend = backend(backend.options_model.model_validate(options), place)
+        self._backend = backend_at(key, place)
         self._key = key
         self._ledger = ledger
         self._alarm = alarm

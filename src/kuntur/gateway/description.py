@@ -4,11 +4,16 @@ from dataclasses import dataclass, field
 
 from kuntur.core.errors import BadInputError
 
+LARGEST_DESCRIPTION = 5  # MB
 LONGEST_PATH = 1024
 
 
 class RefusalError(BadInputError):
     """The gateway will not take this job. The message is for the client."""
+
+
+class NotNowError(RefusalError):
+    """It may take the same job later."""
 
 
 class JobError(Exception):

@@ -61,11 +61,14 @@ class Job:
     entered: float = 0  # its state
     called_out: bool = False  # whether this state's callouts have run
     waits_for: str = ""
-    uploaded: list[str] = field(default_factory=list)
+    uploaded: dict[str, int] = field(default_factory=dict)  # by the client, with their sizes
     placement: Placement | None = None
+    site: str = ""  # the key of the batch system that it is offered to
     attempt: int = 0  # counts restarts by the client
     offered: float | None = None  # set before the batch system is asked, so it may have the job
     handle: str | None = None  # the batch system's name for it
+    walltime: int = 0  # what it was granted; 0 is up to the batch system
+    held: bool = False
     running_since: float | None = None
     usage: Usage = Usage()
     failure: str = ""
@@ -73,6 +76,23 @@ class Job:
     killed: bool = False
     ended: float | None = None
     expires: float | None = None  # when its session folder goes, or after that its record
+    cleaned: bool = False  # its owner is done with it, and no longer sees it
+    timeline: list[tuple[float, str]] = field(default_factory=list)
+
+    @property
+    def status(self) -> str:
+        """The state as ARC's REST interface names it."""
+        if self.state == State.FINISHED:
+            return "KILLED" if self.killed else "FAILED" if self.failure else "FINISHED"
+        if self.killed and not self.is_over:
+            return "KILLING"
+        if self.state == State.INLRMS:
+            return "HELD" if self.held else "RUNNING" if self.running_since else "QUEUING"
+        return {State.SUBMIT: "SUBMITTING", State.DELETED: "WIPED"}.get(self.state, self.state.value)
+
+    @property
+    def tag(self) -> str:
+        return f"{self.id}-{self.attempt}" if self.attempt else self.id
 
     @property
     def is_over(self) -> bool:

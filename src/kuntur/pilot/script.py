@@ -21,6 +21,10 @@ class Result(NamedTuple):
     timed_out: bool = False
 
     @property
+    def started(self) -> bool:
+        return self.status != _NOT_STARTED or not self.stderr.startswith("cannot run ")
+
+    @property
     def complaint(self) -> str:
         """Its last words, on one line."""
         return " ".join((self.stderr.strip() or self.stdout).split())[-600:] or f"exit status {self.status}"

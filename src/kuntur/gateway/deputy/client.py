@@ -6,15 +6,17 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from kuntur.core.commands import CommandError, CommandTimeoutError
 from kuntur.gateway.deputy import wire
-from kuntur.gateway.deputy.helper import Eligible
+from kuntur.gateway.deputy.accounts import Eligible
+from kuntur.gateway.deputy.helper import FOR_SECRETS
 from kuntur.pilot.knobs import without_condor
 from kuntur.pilot.script import Result
 
@@ -25,16 +27,19 @@ _AT_ONCE = 16  # of one account's tasks on files, so that a busy client cannot s
 class Deputy:
     """Start it before giving up root. Calls raise OSError as the account met it, or CommandError."""
 
-    def __init__(self, sessions: Path, eligible: Eligible, hold: Sequence[int] = ()) -> None:
-        """`hold` are files that stay open until the helper and all its tasks have ended."""
+    def __init__(
+        self, sessions: Path, eligible: Eligible, hold: Sequence[int] = (), secrets: Sequence[Path] = ()
+    ) -> None:
+        """`hold` stay open until the helper and all its tasks have ended. It reads `secrets` for the service."""
         self.sessions = sessions
-        self.eligible = eligible
+        self._eligible = eligible
+        self._checked: dict[str, float] = {}
         self._turns: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_AT_ONCE))
         self._helper, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
-            settings = [theirs.fileno(), sessions, eligible.lowest_uid, eligible.also, *eligible.never]
+            settings = json.dumps([theirs.fileno(), sessions, astuple(eligible), secrets], default=str)
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "kuntur.gateway.deputy.helper", *map(str, settings)],
+                [sys.executable, "-P", "-m", "kuntur.gateway.deputy.helper", settings],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno(), *hold],
                 env=without_condor(os.environ),
@@ -44,6 +49,18 @@ class Deputy:
 
     def session(self, account: str, name: str) -> "Session":
         return Session(self, account, self.sessions / account / name)
+
+    async def check(self, account: str) -> None:
+        """Raises KunturError unless jobs may run as it."""
+        if time.monotonic() > self._checked.get(account, 0):
+            await asyncio.to_thread(
+                self._eligible.entry, account
+            )  # the name may come from a directory server
+            self._checked[account] = time.monotonic() + _PATIENCE
+
+    async def secrets(self) -> list[str]:
+        texts: list[str] = await self.wait_for(FOR_SECRETS, "reading the host certificate", _PATIENCE, {})
+        return texts
 
     async def ask(self, account: str, task: str, /, **arguments: Any) -> Any:
         async with self._turns[account]:
@@ -66,7 +83,7 @@ class Deputy:
                         await loop.sock_sendall(ours, request)
                         ours.shutdown(socket.SHUT_WR)
                     except ConnectionError:
-                        pass  # it has refused the account, and says why
+                        pass  # it has answered without reading
                     reply, opened = await _reply(ours)
             except TimeoutError:
                 raise CommandTimeoutError(f"{task}, as {account}, took over {timeout:g} s") from None
@@ -94,13 +111,13 @@ async def _reply(channel: socket.socket) -> tuple[Any, list[int]]:
     text, opened = bytearray(), []
     try:
         while len(text) < wire.LARGEST_MESSAGE:
-            await readable.wait()
-            readable.clear()
             try:
                 part, files, _, _ = socket.recv_fds(
                     channel, 1 << 18, wire.MOST_FILES, socket.MSG_CMSG_CLOEXEC
                 )
             except BlockingIOError:
+                readable.clear()
+                await readable.wait()
                 continue
             except ConnectionError:
                 break
@@ -132,8 +149,11 @@ class Session:
     account: str
     path: Path
 
-    async def open(self, name: str, *, write: bool = False, executable: bool = False) -> BinaryIO:
-        file = await self._ask("open", name=name, write=write, executable=executable)
+    async def open(
+        self, name: str, *, write: bool = False, executable: bool = False, keep: bool = False
+    ) -> BinaryIO:
+        """To write empties it, unless `keep`."""
+        file = await self._ask("open", name=name, write=write, executable=executable, keep=keep)
         return open(file, "r+b" if write else "rb")
 
     async def entries(self, name: str = "", *, deep: bool = False) -> list[Entry]:

@@ -105,3 +105,12 @@ def remove_tree(path: str, folder: int | None = None) -> None:
             if not stat.S_ISLNK(os.stat(child, dir_fd=opened, follow_symlinks=False).st_mode):
                 os.chmod(child, 0o700, dir_fd=opened)
     shutil.rmtree(path, dir_fd=folder)
+
+
+def link_targets(root: str, names: list[str]) -> Iterator[str]:
+    """What the links among these files, and in these folders, lead to inside."""
+    base = os.path.realpath(root)
+    for top in (os.path.join(base, name) for name in names):
+        inside = (os.path.join(folder, file) for folder, _, files in os.walk(top) for file in files)
+        for path in (top, *(() if os.path.islink(top) else filter(os.path.islink, inside))):
+            yield os.path.relpath(os.path.realpath(path), base)

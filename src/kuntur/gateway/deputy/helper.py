@@ -1,66 +1,64 @@
 """The one part of the gateway that keeps root.
 
 It is sent the name of an account and a socket. It forks, becomes that account for good, and only then reads the
-task from the socket. It ends with the gateway.
+task from the socket. Besides, it reads out the host certificate and its key. It ends with the gateway.
 """
 
 import contextlib
 import gc
+import json
 import os
 import pwd
 import signal
 import socket
 import sys
-from dataclasses import dataclass
+import tempfile
+from pathlib import Path
 
 from kuntur.core.errors import KunturError
 from kuntur.core.privilege import become, keep_imports_in_reach
 from kuntur.gateway.deputy import tasks, wire
+from kuntur.gateway.deputy.accounts import Eligible
 
+FOR_SECRETS = ":"  # no account has this name
 _LONGEST_NAME = 256
 
 
-@dataclass(frozen=True)
-class Eligible:
-    """The accounts that jobs may run as."""
-
-    lowest_uid: int
-    also: str  # the trial's account, or for an ordinary user the only one
-    never: tuple[str, ...]  # the services' own
-
-    def entry(self, name: str) -> pwd.struct_passwd:
-        try:
-            entry = pwd.getpwnam(name)
-        except (KeyError, ValueError):
-            raise KunturError(f'there is no account "{name}" on this host') from None
-        if name in self.never or 0 in (entry.pw_uid, *os.getgrouplist(name, entry.pw_gid)):
-            raise KunturError(f"jobs never run as {name}")
-        if entry.pw_uid < self.lowest_uid and name != self.also:
-            raise KunturError(
-                f"{name} is a system account; see gateway.lowest_uid"
-                if self.never
-                else f"this gateway was not started by root, so it runs jobs as {self.also} only, not as {name}"
-            )
-        return entry
+def _provide(folder: str, owner: pwd.struct_passwd) -> None:
+    """It takes its name only once it is the account's, for another task may want it meanwhile."""
+    if not os.path.lexists(folder):
+        with contextlib.suppress(OSError), tempfile.TemporaryDirectory(dir=os.path.dirname(folder)) as new:
+            os.mkdir(f"{new}/own", 0o700)
+            os.chown(f"{new}/own", owner.pw_uid, owner.pw_gid, follow_symlinks=False)
+            os.rename(f"{new}/own", folder)
 
 
 def _act(name: str, channel: socket.socket, eligible: Eligible, sessions: str) -> None:
     try:
         entry = eligible.entry(name)
-        with contextlib.suppress(OSError):  # it exists, or else the task will say what is wrong
-            os.mkdir(f"{sessions}/{name}", 0o700)
-            os.chown(f"{sessions}/{name}", entry.pw_uid, entry.pw_gid, follow_symlinks=False)
+        _provide(f"{sessions}/{name}", entry)
         become(entry)
+        with contextlib.suppress(OSError):  # where root is squashed, the account makes its own
+            os.mkdir(f"{sessions}/{name}", 0o700)
+
+        if os.path.lexists(f"{sessions}/{name}") and os.lstat(f"{sessions}/{name}").st_uid != entry.pw_uid:
+            raise KunturError(f"{sessions}/{name} does not belong to {name}")
     except KunturError as error:
         wire.send(channel, {"error": str(error)})
     else:
         tasks.perform(channel)
 
 
+def _read(secrets: list[str], channel: socket.socket) -> None:
+    try:
+        wire.send(channel, {"result": [Path(file).read_text(errors="replace") for file in secrets]})
+    except OSError as error:
+        wire.send(channel, {"error": f"{error.filename}: {error.strerror}"})
+
+
 def main() -> None:
-    descriptor, sessions, lowest_uid, also, *never = sys.argv[1:]
-    eligible = Eligible(int(lowest_uid), also, tuple(never))
-    gateway = socket.socket(fileno=int(descriptor))
+    descriptor, sessions, eligible, secrets = json.loads(sys.argv[1])
+    gateway = socket.socket(fileno=descriptor)
     tasks.load()
     keep_imports_in_reach()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -74,7 +72,10 @@ def main() -> None:
                 try:
                     gateway.close()
                     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-                    _act(name.decode(), channel, eligible, sessions)
+                    if name.decode() == FOR_SECRETS:
+                        _read(secrets, channel)
+                    else:
+                        _act(name.decode(), channel, Eligible(*eligible), sessions)
                 except BrokenPipeError:
                     pass
                 except BaseException as error:

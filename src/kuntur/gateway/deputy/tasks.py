@@ -18,8 +18,9 @@ class _Opened(int):
     """A file descriptor, to be sent as the file."""
 
 
-def _open(root: str, name: str, write: bool, executable: bool) -> _Opened:
-    file = confined.open_file(root, name, os.O_RDWR | os.O_CREAT | os.O_TRUNC if write else os.O_RDONLY)
+def _open(root: str, name: str, write: bool, executable: bool, keep: bool) -> _Opened:
+    flags = os.O_RDWR | os.O_CREAT | (0 if keep else os.O_TRUNC) if write else os.O_RDONLY
+    file = confined.open_file(root, name, flags)
     if write:
         os.fchmod(file, 0o700 if executable else 0o600)
     return _Opened(file)

@@ -1,0 +1,111 @@
+"""What the gateway does by the clock: orders, bans, expiry, and saying how it is."""
+
+import asyncio
+import logging
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Hashable, Iterable
+
+from kuntur.core.errors import KunturError
+from kuntur.core.units import gist
+from kuntur.gateway.delegations import named_in
+from kuntur.gateway.health import Health
+from kuntur.gateway.job import State
+from kuntur.gateway.pipeline import Pipeline
+
+log = logging.getLogger(__name__)
+
+_EXPIRED_AT_ONCE = 200
+
+
+async def every(seconds: float, task: Callable[[], Awaitable[object]]) -> None:
+    """It runs again at once while it says that it has more to do."""
+    complaint = ""
+    while True:
+        more = False
+        try:
+            more, complaint = await task() is True, ""
+        except Exception as error:
+            if str(error) != complaint:
+                log.warning(
+                    "%s", error, exc_info=not isinstance(error, KunturError | OSError | sqlite3.Error)
+                )
+            complaint = str(error)
+        await asyncio.sleep(0 if more else seconds)
+
+
+class Upkeep:
+    def __init__(self, pipeline: Pipeline, doors_troubles: Callable[[], Iterable[str]]) -> None:
+        self._pipeline, self._works, self._db = pipeline, pipeline.works, pipeline.store.db
+        self._doors_troubles = doors_troubles
+        self._stamp: Hashable = None
+        self._trust_problems: list[str] = []
+        self._reported: Health | None = None
+        self._logged: set[str] = set()
+
+    async def run(self) -> None:
+        await asyncio.gather(
+            every(0.5, self._obey),
+            every(1, self._expire),
+            every(1, self._report),
+            every(60, self._refresh_trust),
+            every(min(self._works.config.keep_sessions, 600), self._sweep),
+        )
+
+    async def _obey(self) -> None:
+        pipeline, authority = self._pipeline, self._works.authority
+        if (stamp := authority.stamp()) != self._stamp:
+            self._stamp = stamp
+            bans = {who: authority.ban_on(who) for who in {job.identity for job in pipeline.live.values()}}
+            for job in list(pipeline.live.values()):
+                if (ban := bans[job.identity]) and not job.running_since and job.state != State.FINISHING:
+                    pipeline.kill(job, f"its owner is banned: {ban}")
+        if orders := self._db.execute("SELECT * FROM orders").fetchall():
+            for order in orders:
+                if ordered := pipeline.live.get(order["job"]):
+                    pipeline.kill(ordered, order["reason"])
+            pipeline.store.flush()
+            with self._db:
+                self._db.execute("DELETE FROM orders WHERE number <= ?", (orders[-1]["number"],))
+
+    async def _expire(self) -> bool:
+        store = self._pipeline.store
+        jobs = [
+            job for job in store.expired(time.time(), _EXPIRED_AT_ONCE) if job.id not in self._pipeline.live
+        ]
+        if old := [job.id for job in jobs if job.state == State.DELETED]:
+            store.forget(old)
+        await self._pipeline.wipe([job for job in jobs if job.state == State.FINISHED])
+        return len(jobs) == _EXPIRED_AT_ONCE and not store.trouble
+
+    async def _refresh_trust(self) -> None:
+        in_use = {
+            job.account for job in self._pipeline.live.values()
+        } | self._pipeline.store.accounts_with_files()
+        self._trust_problems = await self._works.authority.upkeep(in_use)
+
+    async def _sweep(self) -> None:
+        jobs = self._pipeline.live.values()
+        in_use = {(job.identity.name, name) for job in jobs for name in named_in(job.description)}
+        self._works.journal.audit.rotate()
+        await self._works.stager.upkeep()
+        self._works.delegations.expire(time.time(), in_use)
+
+    async def _report(self) -> None:
+        batch = [
+            f"the batch system: {each.trouble}" for each in self._works.batch_systems.values() if each.trouble
+        ]
+        others = [
+            await self._pipeline.disks.shortage(),
+            self._pipeline.store.trouble,
+            *self._doors_troubles(),
+        ]
+        jobs = Counter(job.status.lower() for job in self._pipeline.live.values())
+        health = Health(jobs=jobs, problems=[*batch, *filter(None, others), *self._trust_problems])
+        for problem in (each for each in health.problems if gist(each) not in self._logged):
+            log.warning("%s", problem)
+        self._logged = set(map(gist, health.problems))
+        if health != self._reported:
+            health.write(self._works.premises.state)
+            self._reported = health
