@@ -97,6 +97,7 @@ def test_a_program_that_would_not_run_is_refused():
         (adl("<Output>&#0;</Output>"), "line 1"),
         (adl("<a>" * 1000 + "</a>" * 1000), "depth"),
         (adl("<a/>" * 500_000), "more than 500,000"),
+        (adl(namespaces=f'xmlns="{"x" * 256}"'), "namespace has up to"),
         ("<html/>", "no ActivityDescription"),
         (f"<ActivityDescriptions>{adl() * 1001}</ActivityDescriptions>", "limit is 1,000"),
     ],

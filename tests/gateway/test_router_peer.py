@@ -90,7 +90,7 @@ JOB_ROUTER_SOURCE_JOB_CONSTRAINT = target.Owner =!= "stranger"
 MANY = 4
 JOB_ROUTER_ROUTE_NAMES = cloud, twice
 JOB_ROUTER_ROUTE_NAMES = $(JOB_ROUTER_ROUTE_NAMES) wide \
-    # a comment inside a continued line
+    # a comment inside a continued line \
     replaced rest
 
 JOB_ROUTER_DEFAULTS = [ TargetUniverse = 5; set_Zsite = "a;b]"; ]
@@ -117,7 +117,7 @@ JOB_ROUTER_ROUTE_cloud @=end
 @end
 JOB_ROUTER_ROUTE_wide @=end
   TargetUniverse = 5
-  REQUIREMENTS RequestCpus > $(MANY) && \
+  REQUIREMENTS RequestCpus > 4 && \
       regexp("^cms\d+$", Owner)
   share = 0.5
   EVALSET Zshare $(share) * RequestCpus

@@ -260,6 +260,7 @@ def test_a_senseless_request_is_refused_by_name(own):
         ("set.A = [1]", "must be a number"),
         ("set.A = { expr = 'A + 1' }", "refer to itself"),
         ('set.Owner = "root"', "who the client is"),
+        ("set.JobUniverse = 12", "cannot change what runs"),
         ("evalset.A = '1 +'", "not a valid ClassAd"),
         ("edits = ['SETT A 1']", 'did you mean "SET"'),
         ("edits = ['SET A $(b)']", "no earlier line defines"),

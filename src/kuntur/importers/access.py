@@ -1,20 +1,25 @@
 """Ordered rules that allow and deny, as Kuntur's map rules and bans. Where they differ, fewer clients get in."""
 
 import re
-from urllib.parse import urlsplit
+from collections.abc import Iterable
+from typing import Generic, TypeVar
 
 from kuntur.auth.config import IssuerConfig, MapRule
 from kuntur.auth.mapfiles import pattern_problem
 from kuntur.auth.names import comparable, glob
 from kuntur.importers.draft import Draft, Origin, cause_of, free_name
 
+T = TypeVar("T")
 Who = dict[str, str]  # a map rule's conditions; with none, everyone
 ANY_CA = "/*"
 ANY_ISSUER = "https://*"
 
 
 def covers(wide: Who, narrow: Who) -> bool:
-    return all(key in narrow and glob(pattern).match(narrow[key]) for key, pattern in wide.items())
+    return all(
+        key in narrow and (narrow[key] == pattern or glob(pattern).match(narrow[key]))
+        for key, pattern in wide.items()
+    )
 
 
 def overlap(one: Who, other: Who) -> bool:
@@ -37,6 +42,33 @@ def both(one: Who, other: Who) -> Who | None:
     return joined
 
 
+class Clients(Generic[T]):
+    """In order, each with a value. A list of thousands of DNs is searched by the DN."""
+
+    def __init__(self, entries: Iterable[tuple[Who, T]] = ()) -> None:
+        self.entries: list[tuple[Who, T]] = []
+        self._places: dict[str, list[int]] = {}
+        for who, value in entries:
+            self.add(who, value)
+
+    def add(self, who: Who, value: T) -> None:
+        self._places.setdefault(_one_subject(who), []).append(len(self.entries))
+        self.entries.append((who, value))
+
+    def near(self, who: Who) -> list[tuple[Who, T]]:
+        """At least those that overlap."""
+        if not (subject := _one_subject(who)):
+            return self.entries
+        return [
+            self.entries[place] for place in sorted(self._places.get("", []) + self._places.get(subject, []))
+        ]
+
+
+def _one_subject(who: Who) -> str:
+    subject = who.get("subject", "*")
+    return "" if "*" in subject or "?" in subject else comparable(subject).lower()
+
+
 def _ban_patterns(who: Who) -> list[str]:
     """They fit exactly these clients, or there are none."""
     named = {key: pattern for key, pattern in who.items() if pattern not in ("*", ANY_CA)}
@@ -56,15 +88,15 @@ class Access:
 
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
-        self.allowed: list[tuple[Who, str]] = []
-        self._closed: list[tuple[Origin, Who]] = []
+        self.allowed: Clients[str] = Clients()
+        self._closed: Clients[Origin] = Clients()
 
     @property
     def has_closed(self) -> bool:
-        return bool(self._closed)
+        return bool(self._closed.entries)
 
     def allow(self, origin: Origin, who: Who, account: str) -> None:
-        if closed := next((place for place, denied in self._closed if overlap(denied, who)), None):
+        if closed := next((place for denied, place in self._closed.near(who) if overlap(denied, who)), None):
             self._draft.note(origin, f"left out, as it could admit clients that {closed} keeps out")
             return
         try:
@@ -74,12 +106,12 @@ class Access:
         except ValueError as error:
             self._draft.note(origin, f"not carried over: {cause_of(error)}")
             return
-        self.allowed.append((who, account))
+        self.allowed.add(who, account)
 
     def deny(self, origin: Origin, who: Who) -> None:
         """A ban also beats earlier rules, so one that would swallow them only closes the later ones."""
         patterns = _ban_patterns(who)
-        swallows = any(covers(who, earlier) and who != earlier for earlier, _ in self.allowed)
+        swallows = any(covers(who, earlier) and who != earlier for earlier, _ in self.allowed.near(who))
         if patterns and not swallows and not any(map(pattern_problem, patterns)):
             self._draft.bans |= dict.fromkeys(patterns)
         else:
@@ -87,17 +119,17 @@ class Access:
 
     def close(self, origin: Origin, who: Who) -> None:
         """No later rule may admit any of these."""
-        self._closed.append((origin, who))
+        self._closed.add(who, origin)
 
     def write(self) -> None:
         identity = self._draft.table("gateway", "identity")
         names: dict[str, str] = {}
         rules: dict[str, Who] = {}
-        for who, account in self.allowed:
+        for who, account in self.allowed.entries:
             rule = {key: pattern for key, pattern in who.items() if pattern != "*"}
             if (url := rule.get("issuer", ANY_CA)) not in (ANY_CA, ANY_ISSUER):
                 if url not in names:
-                    names[url] = free_name(urlsplit(url).netloc.replace(".", "-"), list(names.values()))
+                    names[url] = free_name(url.split("/")[2].replace(".", "-"), list(names.values()))
                     identity.setdefault("issuers", {})[names[url]] = {"url": url}
                 rule["issuer"] = names[url]
             rules.setdefault(repr(sorted(rule.items())), rule | {"account": account})

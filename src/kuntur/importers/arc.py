@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from kuntur.core.errors import BadInputError
 from kuntur.gateway.config import Callout
@@ -62,7 +61,7 @@ def _network(conf: ArcConf, draft: Draft) -> None:
     )
     host, url = conf.one("hostname", "common"), conf.one("wsurl", "arex/ws")
     address = re.fullmatch(r"https://([\w.-]+)(?::(\d+))?(/.*)?", url.value) if url else None
-    if url and (not address or urlsplit(url.value).path.rstrip("/") != "/arex"):
+    if url and (not address or (address[3] or "").rstrip("/") != "/arex"):
         draft.note(url.origin, "the gateway's address is always https://HOST:PORT/arex")
     if not (named := url if address else host):
         draft.note(conf.start, "no hostname is set; add [network] to serve other hosts")
@@ -97,7 +96,7 @@ def _folders(conf: ArcConf, draft: Draft) -> None:
                 draft.note(
                     option.origin, f"this {key} is not carried over: Kuntur has one, with a fixed path"
                 )
-    if "arex/cache" not in conf.blocks and not conf.all("arex", "cachedir"):
+    if "arex/cache" not in conf.blocks:
         draft.table("gateway", "staging")["cache"] = False
 
 

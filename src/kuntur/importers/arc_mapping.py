@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from kuntur.core.errors import BadInputError
-from kuntur.importers.access import ANY_CA, Access, Who, both, covers, overlap
+from kuntur.importers.access import ANY_CA, Access, Clients, Who, both, covers, overlap
 from kuntur.importers.arc_conf import ArcConf, Option
 from kuntur.importers.arc_groups import Group, Groups
 from kuntur.importers.draft import Draft, lines_of
@@ -49,7 +49,7 @@ class Mapping:
         block = next((name for name in ("arex/ws/jobs", "gridftpd/jobs") if name in self._conf.blocks), None)
         rules = self._conf.all(block or "", "allowaccess", "denyaccess")
         if not rules:
-            self._gate.allowed.append(({}, ""))
+            self._gate.allowed.add({}, "")
         if not block:
             origin = self._conf.start
             self._draft.note(
@@ -59,7 +59,8 @@ class Mapping:
             for name in rule.words():
                 group = self._groups.get(rule.origin, name)
                 if rule.key == "denyaccess":
-                    self._identity.setdefault("ban_files", []).extend(file.value for file in group.files)
+                    for file in group.files:
+                        self._identity.setdefault("ban_files", []).append(file.value)
                     for who in (*group.members, *group.perhaps):
                         self._gate.deny(rule.origin, who)
                 elif group.files and not (group.members or group.excluded) and len(rules) == 1:
@@ -73,7 +74,7 @@ class Mapping:
         members = [*group.members, *self._groups.listed(group)]
         for origin, who in group.excluded:
             touched = [member for member in members if overlap(who, member)]
-            if not touched or any(covers(earlier, who) for earlier, _ in access.allowed):
+            if not touched or any(covers(earlier, who) for earlier, _ in access.allowed.near(who)):
                 continue
             if "subject" in who and who.keys() == {"issuer", "subject"}:
                 access.deny(origin, who)
@@ -90,15 +91,15 @@ class Mapping:
             listed = [each.value for each in group.files]
             return not group.excluded and ({} in group.members or file in listed)
 
-        is_open = any(not who for who, _ in self._gate.allowed)
+        is_open = any(not who for who, _ in self._gate.allowed.entries)
         if rule.key == "map_with_file":
             passes = is_open or target[0] in [file.value for file in self._gate_files]
             if is_last and passes and only_those_in(target[0]) and not self._access.has_closed:
                 self._identity["grid_mapfile"] = target[0]
                 return
-            entries = self._groups.entries(rule.origin, target[0]) or []
+            entries = Clients(self._groups.entries(rule.origin, target[0]) or [])
             for member in self._members(group, self._access):
-                for who, account in entries:
+                for who, account in entries.near(member):
                     if joined := both(member, who):
                         self._admit(rule, joined, account)
             if self._policies["policy_on_nomap"] == "stop":
@@ -119,13 +120,13 @@ class Mapping:
                 self._access.close(rule.origin, who)
 
     def _is_first(self) -> bool:
-        return not self._access.allowed and not self._access.has_closed
+        return not self._access.allowed.entries and not self._access.has_closed
 
     def _admit(self, rule: Option, who: Who, account: str) -> None:
         for listed in self._groups.listed(Group(files=self._gate_files)):
             self._gate.allow(rule.origin, listed, "unmapped")
         self._gate_files = []
-        gates = [gate for gate, _ in self._gate.allowed]
+        gates = [gate for gate, _ in self._gate.allowed.near(who)]
         if any(covers(gate, who) for gate in gates):
             self._access.allow(rule.origin, who, account)
             return

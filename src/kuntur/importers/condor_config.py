@@ -45,10 +45,10 @@ def joined(lines: Lines) -> Iterator[tuple[Origin, str]]:
         if not line.startswith("#"):
             start = start or origin
             parts.append(line.removesuffix("\\"))
-            if not line.endswith("\\"):
-                if text := "".join(parts).strip():
-                    yield start, text
-                start, parts = None, []
+        if start and not line.endswith("\\"):
+            if text := "".join(parts).strip():
+                yield start, text
+            start, parts = None, []
 
 
 class CondorConfig:

@@ -73,9 +73,9 @@ def _identity(config: CondorConfig, draft: Draft, map_files: list[Path], start: 
         maps.read(file)
     maps.access.write()
     identity = draft.table("gateway", "identity")
-    if not maps.access.allowed:
+    if not maps.access.allowed.entries:
         draft.note(start, "no client is mapped to an account, so nobody can submit")
-    if certified := [who for who, _ in maps.access.allowed if who["issuer"] == ANY_CA]:
+    if certified := [who for who, _ in maps.access.allowed.entries if who["issuer"] == ANY_CA]:
         identity["ca_dir"] = config.text("AUTH_SSL_SERVER_CADIR") or _DEFAULTS["AUTH_SSL_SERVER_CADIR"]
         if any("group" in who for who in certified) or draft.bans:
             identity["voms_dir"] = "/etc/grid-security/vomsdir"

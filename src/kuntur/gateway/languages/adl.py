@@ -28,6 +28,10 @@ MOST_NAMESPACES = 10_000
 LONGEST_ROOT = 4096  # each job of a bulk request gets a copy of its declarations
 
 _DOCTYPE = re.compile(r"(?:\s++|<\?.*?\?>|<!--.*?-->)*+<!DOCTYPE", re.DOTALL)
+# lxml copies an element's namespace each time that its name is read.
+_LONG_NAMESPACE = re.compile(
+    r"""xmlns(?::[^\s=]{256}|(?::[^\s=]{0,255})?\s*+=\s*+(?:"[^"]{256}|'[^']{256}))"""
+)
 _PARSER = etree.XMLParser(
     encoding="utf-8", resolve_entities=False, remove_comments=True, remove_pis=True, collect_ids=False
 )
@@ -80,6 +84,8 @@ def jobs_in(text: str) -> list[tuple[str, Callable[[], Description]]]:
         raise RefusalError(
             f"the description has more than {MOST_PARTS:,} tags and attributes, or {MOST_NAMESPACES:,} namespaces"
         )
+    if _LONG_NAMESPACE.search(text):
+        raise RefusalError("a namespace has up to 255 characters")
     start = text.index("<")
     try:
         root = etree.fromstring(text[start:].encode(), _PARSER)

@@ -88,10 +88,13 @@ def _runtime(runtime: Runtime) -> Runtime:
     return replace(runtime, name=name)
 
 
-def _remotes(name: str, remotes: Sequence[Remote], delegation: str | None) -> tuple[Remote, ...]:
+def _remotes(
+    name: str, earlier: tuple[Remote, ...], more: Sequence[Remote], delegation: str | None
+) -> tuple[Remote, ...]:
     """Without the options that have become fields, and without the job's own delegation."""
-    limited(f"URLs for {shown(name)}", remotes, MOST_URLS)
-    return tuple(
+    if len(earlier) + len(more) > MOST_URLS:
+        raise RefusalError(f"{shown(name)} has more than {MOST_URLS} URLs")
+    return earlier + tuple(
         Remote(
             each.url,
             {
@@ -101,7 +104,7 @@ def _remotes(name: str, remotes: Sequence[Remote], delegation: str | None) -> tu
             },
             None if each.delegation in (None, delegation) else one_line("a delegation's id", each.delegation),
         )
-        for each in remotes
+        for each in more
     )
 
 
@@ -117,7 +120,7 @@ def _inputs(drafts: Iterable[Input], executable: str, delegation: str | None) ->
         sums = [each["checksum"].lower() for each in options if ":" in each.get("checksum", "")]
         inputs[name] = Input(
             name,
-            _remotes(name, earlier.sources + draft.sources, delegation),
+            _remotes(name, earlier.sources, draft.sources, delegation),
             runs or draft.executable or earlier.executable,
             earlier.size,
             earlier.checksum or next(iter(sums), None),
@@ -146,7 +149,7 @@ def _outputs(
         for target in draft.targets:
             always = flag("the option preserve", target.options.get("preserve"))
             key = name, True, draft.on_success, draft.on_failure or always, draft.on_cancel or always
-            outputs[key] = _remotes(name, (*outputs.get(key, ()), target), delegation)
+            outputs[key] = _remotes(name, outputs.get(key, ()), [target], delegation)
     named = {key[0] for key in outputs}
     implied = dict.fromkeys([*streams, log_folder and log_folder + "/"])
     return (

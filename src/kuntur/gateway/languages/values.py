@@ -11,6 +11,7 @@ from kuntur.gateway.description import RefusalError, Remote
 MOST_JOBS = 1000
 MOST_PARTS = 500_000  # xRSL's words and brackets, or XML's tags and attributes, in one request
 MOST_ITEMS = 10_000  # inputs, outputs, arguments or variables of one job
+MOST_OPTIONS = 100  # of one file, and its URLs
 LONGEST_NAME = 1024
 LONGEST_URL = 16_384
 MOST_SLOTS = 1_000_000
@@ -116,6 +117,7 @@ def remote(text: str, options: Mapping[str, str], delegation: str | None) -> Rem
     found = {name.lower(): value for name, _, value in (part.partition("=") for part in inline.split(";"))}
     found |= dict(_METADATA.findall(rest)) | {name.lower(): value for name, value in options.items()}
     found.pop("", None)
+    limited("options of a URL", found, MOST_OPTIONS)
     if "checksumtype" in found and "checksumvalue" in found:
         found["checksum"] = f"{found.pop('checksumtype')}:{found.pop('checksumvalue')}"
     for name, value in found.items():

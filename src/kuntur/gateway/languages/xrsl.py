@@ -19,6 +19,7 @@ from kuntur.gateway.languages.assembly import checked
 from kuntur.gateway.languages.rsl import Item, Relation, Request, requests_in
 from kuntur.gateway.languages.values import (
     MOST_MEGABYTES,
+    MOST_OPTIONS,
     MOST_SLOTS,
     flag,
     gpus_in,
@@ -183,6 +184,7 @@ def _remotes(name: str, url: str, options: list[str], shared: dict[str, str]) ->
     """The URL, then its locations. An option belongs to the URL before it."""
     places: list[tuple[str, dict[str, str]]] = [(url, {})]
     delegation = None
+    limited("options of a URL", options, MOST_OPTIONS)
     for option in options:
         key, equals, value = option.partition("=")
         if not equals:

@@ -105,13 +105,17 @@ def _words(words: Iterable[str]) -> str:
     return " ".join(["'" + w.replace("'", "''") + "'" if _NEEDS_QUOTES.search(w) else w for w in words])
 
 
-def variables_in(text: str) -> dict[str, str]:
-    """Reads an environment in HTCondor's syntax."""
-    words = (
+def words_in(text: str) -> list[str]:
+    """Reads arguments in HTCondor's syntax."""
+    return [
         re.sub(r"'((?:[^']|'')*+)'", lambda quoted: quoted[1].replace("''", "'"), word)
-        for word in re.findall(r"(?:[^\s']++|'[^']*+')++", text)
-    )
-    return {pair[1]: pair[2] for word in words if (pair := re.fullmatch(r"(?as)([^\W\d]\w*)=(.*)", word))}
+        for word in re.findall(r"(?:[^\s']++|'[^']*+')++", text, re.ASCII)
+    ]
+
+
+def variables_in(text: str) -> dict[str, str]:
+    pairs = (re.fullmatch(r"(?as)([^\W\d]\w*)=(.*)", word) for word in words_in(text))
+    return {pair[1]: pair[2] for pair in pairs if pair}
 
 
 def amount(value: Value, unit: float) -> int | None:

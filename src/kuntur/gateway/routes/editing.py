@@ -94,7 +94,9 @@ class Edited:
                 if statement.verb != "COPY":
                     del self.values[old]
                     self._note(old)
-                if names.ATTRIBUTE.fullmatch(new) and not names.IDENTITY.match(new.lower()):
+                if names.ATTRIBUTE.fullmatch(new) and not any(
+                    kept.match(new.lower()) for kept in (names.IDENTITY, names.FIXED)
+                ):
                     self._set(new, value)
 
     def _set(self, name: str, value: Value) -> None:

@@ -75,6 +75,8 @@ def attribute(name: str, *, written: bool = True) -> str:
         raise ValueError(f'has "{name}" where the name of an attribute should be')
     if written and names.IDENTITY.match(name.lower()):
         raise ValueError(f"would change {name}, which says who the client is")
+    if written and names.FIXED.match(name.lower()):
+        raise ValueError(f"would change {name}, and a route cannot change what runs or which files move")
     return name
 
 
