@@ -43,7 +43,9 @@ async def stage_zero(
     if result.timed_out or result.status < 0:
         with contextlib.suppress(OSError, KunturError):
             await session.deputy.session(session.account, "").remove(_control(launch).name)
-    return _outcome(launch, result.status, result.stdout, result.stderr, timeout if result.timed_out else None)
+    return _outcome(
+        launch, result.status, result.stdout, result.stderr, timeout if result.timed_out else None
+    )
 
 
 def _script(launch: Launch, job: Job, catalog: Catalog, files: Mapping[str, str], lrms: str) -> str:
@@ -76,7 +78,9 @@ def _script(launch: Launch, job: Job, catalog: Catalog, files: Mapping[str, str]
     )
 
 
-def _outcome(launch: Launch, status: int, report: str, output: str, timeout: int | None) -> tuple[Launch, str]:
+def _outcome(
+    launch: Launch, status: int, report: str, output: str, timeout: int | None
+) -> tuple[Launch, str]:
     names = re.findall(r"^running (.*)$", report, re.MULTILINE)
     dump = re.search(r"^variables (\S+)$", report, re.MULTILINE)
     if timeout or not dump:

@@ -102,6 +102,9 @@ class Cache:
         if self._used > self.size:
             await self.trim()
 
+    async def forget(self, key: str) -> None:
+        await blocking((self.folder / key).unlink, True)
+
     async def trim(self) -> None:
         self._used = await blocking(self._trim)
 

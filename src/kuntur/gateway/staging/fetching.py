@@ -51,7 +51,11 @@ class Fetch:
                                 await self._fill(cache, key, facts, save)
                             filled = True
                     if kept and not filled:
-                        return await self._from_cache(kept), True
+                        try:
+                            return await self._from_cache(kept), True
+                        except CacheError:
+                            await cache.forget(key)
+                            raise
             async with cache.open(key) as kept:
                 if not kept:
                     raise CacheError("the file left the cache at once")

@@ -48,14 +48,19 @@ async def send(name: str, access: Access, journal: Journal, *, overwrite: bool) 
         if journal.has(*done):
             return size
         access.meter.admit(size)
-        replace = overwrite or journal.has("begun", url, name)
+        replace = overwrite or (journal.has("begun", url, name) and not journal.has("theirs", url))
         if not replace:
             if exists := await access.exists():
                 raise TransferError(EXISTS)
             if exists is False:
                 await blocking(journal.add, "begun", url, name)
         tally = Tally([access.kind] if access.kind else [])
-        await access.store(file, size, tally, replace=replace)
+        try:
+            await access.store(file, size, tally, replace=replace)
+        except TransferError as error:
+            if str(error) == EXISTS:  # it was hidden from us, or another was quicker
+                await blocking(journal.add, "theirs", url)
+            raise
         facts = await access.facts()
         if facts.sums and not facts.sums.keys() & tally.kinds:
             await copy(file, size, None, tally := Tally(list(facts.sums)[:1]), access.meter)

@@ -33,13 +33,13 @@ class WebDav(Access):
     @contextlib.asynccontextmanager
     async def open(self, known: Version) -> AsyncIterator[tuple[Facts, Save]]:
         # A date alone would miss a file that was replaced by an older one.
-        headers = self._want_digest | ({"If-None-Match": known["etag"]} if "etag" in known else {})
+        unless = {"If-None-Match": known["etag"]} if "etag" in known else {}
         refusal = None
         # Public web servers turn away a token that they do not know.
         anonymous = dataclasses.replace(self, credential=Credential(self.credential.proxy))
         for access in [self, anonymous] if token_of(self) else [self]:
-            async with request(access, "GET", self.place, headers) as response:
-                if response.status_code == 200 or (response.status_code == 304 and "etag" in known):
+            async with access._with_digest("GET", unless) as response:
+                if response.status_code == 200 or (response.status_code == 304 and unless):
                     facts = self._facts(response) if response.status_code == 200 else Facts(version=known)
                     yield facts, partial(pour, response.aiter_raw(), meter=self.meter)
                     return
@@ -76,7 +76,7 @@ class WebDav(Access):
             raise TransferError(EXISTS) if status == 412 else _failure(response)
 
     async def facts(self) -> Facts:
-        async with request(self, "HEAD", self.place, self._want_digest) as response:
+        async with self._with_digest("HEAD", {}) as response:
             return self._facts(response) if response.status_code == 200 else Facts()
 
     async def delete(self) -> None:
@@ -96,9 +96,18 @@ class WebDav(Access):
                 raise _failure(response)
             return response
 
-    @property
-    def _want_digest(self) -> dict[str, str]:
-        return {"Want-Digest": IN_HTTP[self.kind]} if self.kind else {}
+    @contextlib.asynccontextmanager
+    async def _with_digest(self, method: str, headers: dict[str, str]) -> AsyncIterator[httpx.Response]:
+        if self.kind:
+            async with request(
+                self, method, self.place, headers | {"Want-Digest": IN_HTTP[self.kind]}
+            ) as response:
+                # How XRootD's server says that it has no checksum, and hides the real cause if there is one.
+                if response.status_code not in (403, 405, 500):
+                    yield response
+                    return
+        async with request(self, method, self.place, headers) as response:
+            yield response
 
     def _facts(self, response: httpx.Response) -> Facts:
         headers = response.headers

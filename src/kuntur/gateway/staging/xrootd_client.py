@@ -100,9 +100,10 @@ def _environment(access: Access, place: Place, own: str) -> dict[str, str]:
         "XrdSecPROTOCOL": ",".join(["ztn"] * bool(token) + ["gsi"] * bool(proxy) + ["unix"]),
         "XrdSecGSICREATEPROXY": "0",
         "XrdSecGSIDELEGPROXY": "0",
-        "X509_USER_PROXY": f"{own}/proxy" if proxy else f"{own}/none",
         "X509_CERT_DIR": str(access.trust.ca_dirs[0]),
-    } | ({"BEARER_TOKEN": token} if token else {})
+        **({"X509_USER_PROXY": f"{own}/proxy"} if proxy else {}),
+        **({"BEARER_TOKEN": token} if token else {}),
+    }
 
 
 async def _once(access: Access, place: Place, argv: Sequence[str], file: BinaryIO | None, way: str) -> Result:
