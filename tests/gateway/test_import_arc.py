@@ -171,6 +171,13 @@ def test_a_map_file_stays_in_use_only_if_all_in_it_may_submit(tmp_path):
     assert [site.account(person("analyst", fqan)) for fqan in ("/atlas", "/cms")] == ["analyst", None]
 
 
+def test_a_mapping_plugin_becomes_the_callout_only_if_it_was_for_everyone(tmp_path):
+    text = f"[authgroup:g]\n{{}}\n[mapping]\nmap_with_plugin = g 30 /bin/map %D\n{BASE}"
+    callout = Imported(tmp_path, text.format("all = yes")).gateway.identity.callout
+    assert (callout.argv, callout.timeout) == (("/bin/map", "%D"), 30)
+    assert Imported(tmp_path, text.format("voms = atlas * * *")).gateway.identity.callout is None
+
+
 def test_arc_5s_authplugin_and_htcondors_requirements(tmp_path):
     text = """[common]\nlrms="condor"\n[grid-manager]\nauthplugin="ACCEPTED 60 /bin/check %I"
         [queue/grid]\ncondor_requirements="Memory > 100" """

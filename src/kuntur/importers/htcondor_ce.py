@@ -63,11 +63,11 @@ def _network(config: CondorConfig, draft: Draft, start: Origin) -> None:
 
 
 def _identity(config: CondorConfig, draft: Draft, map_files: list[Path], start: Origin) -> None:
-    if (knob := config.get("CERTIFICATE_MAPFILE")) and not map_files:
-        if (file := Path(config.text(knob.name))).exists():
-            map_files = [file]
+    if knob := config.get("CERTIFICATE_MAPFILE"):
+        if (file := Path(config.text(knob.name))).is_file():
+            map_files = [*map_files, file]  # it may lead to bans that the others lack
         else:
-            draft.note(knob.origin, f"{file} is not here; name the map files on the command line")
+            draft.note(knob.origin, f"{file} is not here; only the map files that you name are read")
     maps = Maps(config, draft)
     for file in map_files:
         maps.read(file)
