@@ -1,24 +1,23 @@
 """One HTTP request, through its redirects, to addresses that have been checked."""
 
-import asyncio
 import base64
 import contextlib
 import os
 import re
 import ssl
-from collections.abc import AsyncIterator, Callable, Mapping
-from typing import Any
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Mapping
+from typing import cast
 from urllib.parse import unquote, urljoin
 
+import httpcore
 import httpx
 
 from kuntur.gateway.staging.access import MOST_REDIRECTS, Access
+from kuntur.gateway.staging.connection import Connection
 from kuntur.gateway.staging.errors import ForbiddenError, TransferError
 from kuntur.gateway.staging.places import Place
 
 Body = Callable[[], AsyncIterator[bytes]]
-_CONNECT_WITHIN = 15
-_CONTINUE_WITHIN = 2
 _SIGNED = re.compile(r"(^|&)(authz|access_token|sig|signature|x-\w+-signature)=", re.IGNORECASE)
 
 
@@ -41,7 +40,7 @@ async def request(
                     yield response
                     return
                 place = _redirected(access, place, response.headers["location"])
-    except (httpx.TransportError, ssl.SSLError) as error:
+    except (httpcore.NetworkError, httpcore.ProtocolError) as error:
         raise _explained(error, place) from None
     except (httpx.InvalidURL, UnicodeError):
         raise TransferError("it is not a valid URL") from None
@@ -74,33 +73,42 @@ def _authorisation(access: Access, place: Place) -> dict[str, str]:
 async def _hop(
     access: Access, method: str, place: Place, headers: Mapping[str, str], body: Body | None
 ) -> AsyncIterator[httpx.Response]:
-    """The transport knows no proxy variables and no cookies, and is given an address, so it resolves nothing."""
     addresses = await access.guard.addresses(place)
-    context = await access.trust.context(access.credential.proxy if access.place.is_secure else None)
+    proxy = access.credential.proxy if access.place.is_secure else None  # as is_personal says
+    tls = await access.trust.context(proxy) if place.is_secure else None
     usual = {"Host": place.authority, "User-Agent": "kuntur", "Accept": "*/*", "Accept-Encoding": "identity"}
-    sent = {**usual, **_authorisation(access, place), **headers}
-    async with httpx.AsyncHTTPTransport(verify=context, trust_env=False) as transport:
-        for address in addresses:
-            asking = _Asking()
-            extensions = {
-                "sni_hostname": place.host,
-                "timeout": {"connect": _CONNECT_WITHIN},
-                "trace": asking.note,
-            }
-            url = httpx.URL(place.url).copy_with(host=str(address))
-            content = body and (asking.before(body) if "Expect" in headers else body())
-            try:
-                response = await transport.handle_async_request(
-                    httpx.Request(method, url, headers=sent, content=content, extensions=extensions)
-                )
-                break
-            except _AnsweredError as early:
-                response = early.response
-                break
-            except (httpx.ConnectError, httpx.ConnectTimeout):
-                if address == addresses[-1]:
-                    raise
+    sent = httpx.Headers({**usual, **_authorisation(access, place), **headers}).raw
+    url = httpcore.URL(scheme="http", host="checked", port=80, target=httpx.URL(place.url).raw_path)
+    try:
+        connection = await Connection.open(place, addresses, tls)
+    except OSError as error:
+        raise httpcore.ConnectError from error
+
+    async def content() -> AsyncIterator[bytes]:
+        if "Expect" in headers and (answer := await connection.early_answer()):
+            raise _AnsweredError(answer)
+        if body:
+            async for block in body():
+                yield block
+
+    async with contextlib.aclosing(connection):
+        try:
+            reply = await httpcore.AsyncHTTP11Connection(url.origin, connection).handle_async_request(
+                httpcore.Request(method, url, headers=sent, content=content())
+            )
+            parts = cast(AsyncIterable[bytes], reply.stream)
+            response = httpx.Response(reply.status, headers=reply.headers, stream=_Parts(parts))
+        except _AnsweredError as early:
+            response = early.response
         yield response
+
+
+class _Parts(httpx.AsyncByteStream):
+    def __init__(self, parts: AsyncIterable[bytes]) -> None:
+        self._parts = parts
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return aiter(self._parts)
 
 
 class _AnsweredError(Exception):
@@ -108,37 +116,9 @@ class _AnsweredError(Exception):
         self.response = response
 
 
-class _Asking:
-    """Expect: 100-continue, which httpx lacks. Storage redirects or refuses an upload before it takes the body."""
-
-    _stream: Any
-
-    async def note(self, event: str, details: Mapping[str, Any]) -> None:
-        if event in ("connection.connect_tcp.complete", "connection.start_tls.complete"):
-            self._stream = details["return_value"]
-
-    async def before(self, body: Body) -> AsyncIterator[bytes]:
-        head = b""
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_CONTINUE_WITHIN) as waiting:
-                while (
-                    b"\r\n\r\n" not in head and len(head) < 65536 and (part := await self._stream.read(65536))
-                ):
-                    head += part
-                    waiting.reschedule(None)
-        if status := re.match(rb"HTTP/1\.\d ([2-5]\d\d)", head):
-            fields = re.findall(rb"\n([\w-]+):[ \t]*([^\r\n]*)", head.partition(b"\r\n\r\n")[0])
-            # Success without the body is none.
-            raise _AnsweredError(
-                httpx.Response(int(status[1]) if status[1] >= b"300" else 417, headers=fields)
-            )
-        async for block in body():
-            yield block
-
-
 def _explained(error: BaseException, place: Place) -> TransferError:
     while deeper := error.__cause__ or error.__context__:
-        if isinstance(error, ssl.SSLError):
+        if isinstance(error, OSError):
             break
         error = deeper
     if isinstance(error, ssl.SSLCertVerificationError):
@@ -150,5 +130,6 @@ def _explained(error: BaseException, place: Place) -> TransferError:
         return TransferError(f"{place.host} refused the job's proxy, or wants one: {reason}")
     if isinstance(error, ConnectionError) and error.errno:
         reason = os.strerror(error.errno)
-    cause = reason or str(error) or type(error).__name__
+    # The library quotes a header that it will not send, which may be the token.
+    cause = reason or re.sub(r"(bytearray\()?b['\"].*", "", str(error)).strip(": ") or "no answer"
     return TransferError(f"the connection to {place.host} failed: {cause}", transient=True)
