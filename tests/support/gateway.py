@@ -1,13 +1,17 @@
 """A gateway, and a client of its ARC door that speaks plain HTTP."""
 
+import contextlib
 import getpass
+import json
 import os
 import shutil
+import signal
 import ssl
 import subprocess
 from pathlib import Path
 
 import httpx
+import psutil
 
 from kuntur.core.accounts import account_exists
 from support.grid import PATIENCE, Grid, eventually
@@ -85,17 +89,57 @@ class Site(Grid):
         assert status is None or result.returncode == status, result.stdout + result.stderr
         return result.stdout + result.stderr
 
-    def close(self):
-        if self.record_exists and "gateway" in (self.record["config"] or {}) and self.pid("gateway"):
-            self("gateway", "kill", "--client", "*")
-            eventually(lambda: not self.json("gateway", "list"))
-        super().close()
-        if (self.state / "gateway").is_symlink():
-            shutil.rmtree(self.home)
+    def __enter__(self):
+        return self.up()
 
-    @property
-    def record_exists(self):
-        return (self.state / "instance.json").exists()
+    def __exit__(self, *_):
+        self.close()
+
+    def crash(self):
+        """kill -9 of the service. Returns once the next one answers."""
+        os.kill(former := self.pid("gateway"), signal.SIGKILL)
+        eventually(lambda: self.pid("gateway") not in (None, former))
+        self.await_answer()
+
+    def await_answer(self):
+        def answers():
+            with contextlib.suppress(httpx.TransportError):
+                return self.client().http.get("/jobs")
+
+        eventually(answers)
+
+    def audit(self):
+        return [json.loads(line) for line in (self.home / "state/audit.log").read_text().splitlines()]
+
+    def close(self):
+        """A gateway's jobs outlive `down`, so they are ended first."""
+        try:
+            if self.pid("gateway"):
+                self("gateway", "kill", "--client", "*")
+                eventually(lambda: not self.json("gateway", "list"))
+        finally:
+            super().close()
+            if (self.state / "gateway").is_symlink():
+                shutil.rmtree(self.home)
+
+
+def script(file, text):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(text if text.startswith("#") else f"#!/bin/sh\n{text}\n")
+    file.chmod(0o755)
+    return file
+
+
+def is_gone(pid):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def writable(folder):
+    folder.mkdir()
+    folder.chmod(0o777)
+    return folder
 
 
 class Client:

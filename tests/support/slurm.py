@@ -3,6 +3,7 @@
 import contextlib
 import getpass
 import os
+import re
 import secrets
 import shutil
 import socket
@@ -56,6 +57,7 @@ class Slurm:
             "SelectTypeParameters": "CR_CPU",
             "SlurmdParameters": "config_overrides",
             "SchedulerParameters": "batch_sched_delay=0,sched_min_interval=0,sched_interval=1",
+            "GresTypes": "gpu,localtmp",
             "ReturnToService": 2,
             "MessageTimeout": 5,
             # A test's own network namespaces are private; outside them, only loopback.
@@ -63,11 +65,14 @@ class Slurm:
         }
         self.conf.write_text(
             "".join(f"{key}={value}\n" for key, value in settings.items())
-            + f"NodeName=node NodeAddr={node[0]} CPUs=16 RealMemory=64000 State=UNKNOWN\n"
+            + f"NodeName=node NodeAddr={node[0]} CPUs=16 RealMemory=64000 State=UNKNOWN"
+            + " Features=grid,cvmfs Gres=gpu:2,localtmp:500\n"
             + "PartitionName=main Nodes=ALL Default=YES MaxTime=INFINITE State=UP\n"
             + "PartitionName=short Nodes=ALL MaxTime=10 State=UP\n"
             + "PartitionName=closed Nodes=ALL MaxTime=INFINITE State=DOWN\n"
         )
+        gpus = "".join(f"Name=gpu File=/dev/{device}\n" for device in ("null", "zero"))
+        (folder / "gres.conf").write_text(f"{gpus}Name=localtmp Count=500\n")
         (folder / "cgroup.conf").write_text("CgroupPlugin=disabled\n" if self._major_version() >= 23 else "")
 
     def _major_version(self):
@@ -116,6 +121,22 @@ class Slurm:
 
     def jobs(self, states="PENDING,RUNNING,COMPLETING"):
         return self("squeue", "--all", "--array", "--noheader", f"--states={states}", "--format=%i").split()
+
+    def facts(self, job):
+        return dict(re.findall(r"(\S+?)=(\S*)", self("scontrol", "--oneliner", "show", "job", job)))
+
+    def names(self):
+        """Of all jobs, lately ended ones too."""
+        return self("squeue", "--all", "--noheader", "--states=all", "--format=%j").split()
+
+    @contextlib.contextmanager
+    def down(self):
+        self.controller.terminate()
+        self.controller.wait(60)
+        try:
+            yield
+        finally:
+            self._start(self._on_controller, "slurmctld", "-D")
 
     @property
     def controller(self):

@@ -169,7 +169,7 @@ def test_a_pilot_that_slurm_can_never_start_is_a_failure(make_grid, slurm):
     grid.submit()
     pilot = eventually(grid.ended_pilots)[-1]
     assert pilot["outcome"] == "failed"
-    assert "(PartitionTimeLimit); check the entry's walltime" in pilot["reason"]
+    assert "(PartitionTimeLimit); check its walltime" in pilot["reason"]
 
 
 def test_a_refusal_by_slurm_reaches_the_user(make_grid, slurm):

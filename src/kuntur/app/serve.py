@@ -37,10 +37,11 @@ def _log_to(file: Path) -> None:
 def _serve_gateway(instance: Instance) -> None:
     from kuntur.gateway.service import Gateway
 
-    layout, alarm, heartbeat = instance.layout, Alarm(), Heartbeat()
+    layout, alarm = instance.layout, Alarm()
     log_file, ready_file = layout.log_of("gateway"), layout.ready_file("gateway")
     gateway = Gateway(instance.config.require_gateway(), instance.gateway_premises)
     _log_to(log_file)  # not as root
+    heartbeat = Heartbeat()
     gateway.start(alarm)
     run_service(gateway, alarm, heartbeat, ready_file.touch)
     gateway.finish()

@@ -13,7 +13,7 @@ from kuntur.factory.ledger import Ledger
 from kuntur.factory.records import Phase, Pilot
 from kuntur.frontend.schedds import Schedd, find_schedds
 from kuntur.gateway.downtime import Downtime
-from kuntur.gateway.health import Health
+from kuntur.gateway.hotline import ask_service
 
 _PATIENCE = 5
 _RECENT = 10
@@ -49,7 +49,7 @@ class EndedPilot:
 @dataclass
 class GatewayStatus:
     doors: dict[str, str]
-    jobs: dict[str, int]  # the unfinished ones
+    jobs: dict[str, int] | None  # the unfinished ones; None if it does not answer
     draining: str | None
 
 
@@ -88,10 +88,15 @@ def status_of(layout: Layout) -> Status:
         _count_jobs(instance, status)
     if instance.config.gateway:
         premises = instance.gateway_premises
-        health, downtime = Health.read(premises.state), Downtime.read(premises.state)
-        doors = premises.addresses(instance.config.gateway.doors)
-        status.gateway = GatewayStatus(doors, health.jobs, str(downtime) if downtime else None)
-        status.problems += health.problems if "gateway" in found else []
+        downtime, doors = Downtime.read(premises.state), premises.addresses(instance.config.gateway.doors)
+        status.gateway = GatewayStatus(doors, None, str(downtime) if downtime else None)
+        try:
+            if "gateway" in found:
+                answer = ask_service(premises.state)
+                status.gateway.jobs = answer["jobs"]
+                status.problems += answer["problems"]
+        except KunturError as error:
+            status.problems.append(str(error))
     return status
 
 

@@ -156,7 +156,7 @@ class Slurm(Backend[SlurmOptions]):
         if state in _QUEUED and (
             keys := next((k for k, why in _NEVER.items() if re.fullmatch(why, reason)), None)
         ):
-            note = f"Slurm will never start it ({reason}); check the entry's {keys}"
+            note = f"Slurm will never start it ({reason}); check its {keys}"
             return Job(job_id, handle, State.QUEUED, note=note, never=True)
         if state in _QUEUED:
             note = "" if reason == "None" else reason

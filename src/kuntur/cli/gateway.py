@@ -9,22 +9,21 @@ from datetime import datetime
 import click
 
 from kuntur.app.instance import Instance
-from kuntur.app.processes import find_processes
 from kuntur.auth.bans import Bans
 from kuntur.auth.names import Patterns
 from kuntur.cli import gateway_trial
 from kuntur.cli.context import Context
 from kuntur.cli.output import json_option, say, show, show_json, show_table
-from kuntur.core.errors import BadInputError, KunturError
+from kuntur.core.errors import BadInputError
 from kuntur.core.spelling import unknown
 from kuntur.core.units import format_duration, format_size, parse_duration, plural
 from kuntur.core.waiting import wait_until
 from kuntur.gateway.admin import STATUSES, UNFINISHED, Records
 from kuntur.gateway.audit import Audit
 from kuntur.gateway.downtime import Downtime
+from kuntur.gateway.hotline import ask_service
 from kuntur.gateway.job import Job
 
-_PATIENCE = 10
 _reason_option = click.option("--reason", default="", help="For the audit log, and for the client to see.")
 
 
@@ -33,7 +32,6 @@ class Desk:
 
     def __init__(self, instance: Instance) -> None:
         self.config, self.premises = instance.config.require_gateway(), instance.gateway_premises
-        self.is_up = "gateway" in find_processes(instance.layout)
         self._admin = os.environ.get("SUDO_USER") or getpass.getuser()
         self.premises.give_up_root()
         self.records = Records(self.premises)
@@ -43,12 +41,9 @@ class Desk:
         Audit(self.premises.state)(event, admin=self._admin, **facts)
 
     def kill(self, jobs: list[Job], reason: str) -> None:
-        self.records.order_kill(jobs, reason)
+        ask_service(self.premises.state, kill=[job.id for job in jobs], reason=reason)
         self.audit("kill ordered", jobs=[job.id for job in jobs], reason=reason)
-        if self.is_up and wait_until(self.records.orders_are_taken, _PATIENCE):
-            say(f"Killing {plural(len(jobs), 'job')}.")
-        else:
-            say(f"The gateway is not running; it will kill {plural(len(jobs), 'job')} when it does.")
+        say(f"Killing {plural(len(jobs), 'job')}.")
 
 
 @click.group()
@@ -268,8 +263,7 @@ def drain(context: Context, reason: str, start: str | None, until: str | None, w
     desk.audit("draining", **downtime.model_dump())
     say(f"Draining for {downtime}. Unfinished: {plural(desk.records.unfinished(), 'job')}.")
     if wait:
-        if not desk.is_up:
-            raise KunturError("the gateway is not running, so its jobs will not end")
+        ask_service(desk.premises.state)  # without it no job would end
         wait_until(lambda: not desk.records.unfinished(), float("inf"))
         say("Drained.")
 

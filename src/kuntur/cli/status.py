@@ -28,10 +28,9 @@ def status(context: Context, as_json: bool) -> None:
         show("Jobs: " + ", ".join(f"{count:,} {state}" for state, count in found.jobs.items()))
     if gateway := found.gateway:
         show("Gateway: " + "; ".join(f"{door} door {address}" for door, address in gateway.doors.items()))
-        show(
-            "Its jobs: "
-            + (", ".join(f"{count:,} {state}" for state, count in gateway.jobs.items()) or "none")
-        )
+        if gateway.jobs is not None:
+            counts = ", ".join(f"{count:,} {state}" for state, count in gateway.jobs.items())
+            show(f"Its unfinished jobs: {counts or 'none'}")
         if gateway.draining:
             show(f"It is draining for {gateway.draining}")
     if found.entries:

@@ -39,12 +39,3 @@ class Records:
 
     def unfinished(self) -> int:
         return int(self._db.execute("SELECT count(*) FROM jobs WHERE expires IS NULL").fetchall()[0][0])
-
-    def order_kill(self, jobs: Sequence[Job], reason: str) -> None:
-        with self._db:
-            self._db.executemany(
-                "INSERT INTO orders (job, reason) VALUES (?, ?)", [(job.id, reason) for job in jobs]
-            )
-
-    def orders_are_taken(self) -> bool:
-        return not self._db.execute("SELECT 1 FROM orders LIMIT 1").fetchall()

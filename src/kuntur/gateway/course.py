@@ -106,7 +106,8 @@ async def _stage_in(works: Works, job: Job) -> None:
 
 async def _stage_out(works: Works, job: Job) -> None:
     session, journal = works.session(job), works.journal
-    await journal.store.save(job)  # the record that the node left is about to go
+    with contextlib.suppress(*[StoreError] * job.killed):  # on a full disk, killing a job is what makes room
+        await journal.store.save(job)  # the record that the node left is about to go
     if not job.called_out:
         try:
             await _callouts(works, job, State.FINISHING)

@@ -32,7 +32,7 @@ def read_jobs(file: Path) -> list[Candidate]:
         if text.lstrip().startswith(("&", "+", "(", "<")):
             if len(text) > LARGEST_DESCRIPTION * 1024**2:
                 raise RefusalError(f"a job description has at most {LARGEST_DESCRIPTION} MB")
-            return [(parsed.result, {}) for parsed in parse_descriptions(text)]
+            return [(parsed.result, {}) for parsed in parse_descriptions(text, user_side=True)]
     except (OSError, UnicodeDecodeError, RefusalError) as error:
         raise BadInputError(f"{file}: {getattr(error, 'strerror', None) or error}") from None
     return [(_described(ad), ad) for ad in read_ads(file)]

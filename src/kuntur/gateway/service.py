@@ -126,8 +126,9 @@ class Gateway:
             duties.append(schedd.run())
             troubles.append(lambda: schedd.trouble)
         pipeline.resume()
+        duties.append(Upkeep(pipeline, lambda: [trouble() for trouble in troubles]).run())
         self._started.set()
-        await asyncio.gather(*duties, Upkeep(pipeline, lambda: [trouble() for trouble in troubles]).run())
+        await asyncio.gather(*duties)
 
     async def _renew(self) -> None:
         try:

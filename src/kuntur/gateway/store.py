@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -26,8 +26,7 @@ _MIGRATIONS = [
     CREATE TABLE delegations (
         owner TEXT NOT NULL, name TEXT NOT NULL, proxy TEXT, token TEXT, next_key TEXT, expires REAL NOT NULL,
         PRIMARY KEY (owner, name)
-    );
-    CREATE TABLE orders (number INTEGER PRIMARY KEY AUTOINCREMENT, job TEXT NOT NULL, reason TEXT NOT NULL)
+    )
     """
 ]
 _JOB = TypeAdapter(Job)
@@ -52,6 +51,14 @@ def select(db: sqlite3.Connection, condition: str, *values: object) -> Iterator[
             yield _JOB.validate_json(text)
         except ValueError as error:
             log.error("the record of job %s cannot be read, and is left as it is: %s", name, error)
+
+
+def write(db: sqlite3.Connection, jobs: Iterable[Job]) -> None:
+    update = "ON CONFLICT (id) DO UPDATE SET (status, cleaned, expires, job) = (?6, ?7, ?8, ?9)"
+    with db:
+        db.executemany(
+            f"INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) {update}", map(_row, jobs)
+        )
 
 
 class Store:
@@ -87,12 +94,7 @@ class Store:
             self._timer.cancel()
         waiting, self._waiting, self._timer = self._waiting, [], None
         try:
-            with self.db:
-                self.db.executemany(
-                    "INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
-                    "(status, cleaned, expires, job) = (?6, ?7, ?8, ?9)",
-                    map(_row, self._unsaved.values()),
-                )
+            write(self.db, self._unsaved.values())
         except sqlite3.Error as error:
             self.trouble = f"the gateway cannot write its records: {error}"
             self._timer = asyncio.get_running_loop().call_later(_AFTER_FAILURE, self.flush)
@@ -121,9 +123,11 @@ class Store:
         self._catch_up()
         query = "SELECT id, status FROM jobs WHERE owner = ? AND door = ? AND NOT cleaned"
         if ids is None:
-            return dict(self.db.execute(query, (owner, door)).fetchall())
-        rows = (self.db.execute(f"{query} AND id = ?", (owner, door, each)).fetchone() for each in ids)
-        return dict(row for row in rows if row)
+            found = dict(self.db.execute(query, (owner, door)).fetchall())
+        else:
+            rows = (self.db.execute(f"{query} AND id = ?", (owner, door, each)).fetchone() for each in ids)
+            found = dict(row for row in rows if row)
+        return found | {job.id: job.status for job in self._unsaved.values() if job.id in found}
 
     def unfinished(self) -> list[Job]:
         return list(select(self.db, "expires IS NULL ORDER BY id"))

@@ -52,13 +52,14 @@ async def submit(works: Works, job: Job) -> None:
         if outcome == "untried":
             continue
         journal.waits(job, f"the batch system: {reason}")
+        refusal = f"the batch system refused it: {reason}" if outcome == "refused" else ""
         if outcome == "busy":
             job.offered = None
-        elif await _has_arrived(works, job, doubt=_DOUBT if outcome == "unknown" else 0):
+        elif await _has_arrived(works, job, _DOUBT * (outcome == "unknown"), refusal):
             return
-        if outcome == "refused" and refused:  # the first time, it may only have been down
-            raise JobError(f"the batch system refused it: {reason}")
-        refused = outcome == "refused"
+        if refusal and refused:  # the first time, it may only have been down
+            raise JobError(refusal)
+        refused = bool(refusal)
         if not refused:
             async with journal.waiting(job):
                 await asyncio.sleep(pause)
@@ -72,7 +73,7 @@ def _check(works: Works, job: Job) -> None:
         raise JobError(f"its owner is banned: {ban}")
 
 
-async def _has_arrived(works: Works, job: Job, doubt: float) -> bool:
+async def _has_arrived(works: Works, job: Job, doubt: float, refusal: str = "") -> bool:
     """Waits until the batch system answers. While it may have the job, a kill must wait for that too."""
     system = works.batch_system(job.site)
     watch, absent_since = system.watch(job), None
@@ -86,10 +87,14 @@ async def _has_arrived(works: Works, job: Job, doubt: float) -> bool:
                 continue
             if not job.offered:
                 return False
-            if watch.seen and (system.backend.has_queue or watch.seen.state != backend.State.ENDED):
+            if watch.seen and watch.seen.state != backend.State.ENDED:
                 return True
             if (await works.records(job.account, job.id))[0] is not None:
                 return True  # it has run
+            if watch.seen and refusal:  # Slurm lists some that it refused
+                raise JobError(refusal)
+            if watch.seen and system.backend.has_queue:
+                return True
             if watch.seen:  # without a queue, its start was cut off
                 await system.forget(job.account, watch.seen.handle)
             absent_since = absent_since or watch.polled

@@ -1,16 +1,20 @@
-"""What the gateway does by the clock: orders, bans, expiry, and saying how it is."""
+"""What the gateway does by the clock: bans, expiry and reloading; and its answers to the admin."""
 
 import asyncio
+import contextlib
+import json
 import logging
+import socket
 import sqlite3
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable, Iterable
+from pathlib import Path
 
 from kuntur.core.errors import KunturError
 from kuntur.core.units import gist
 from kuntur.gateway.delegations import named_in
-from kuntur.gateway.health import Health
+from kuntur.gateway.hotline import address_in
 from kuntur.gateway.job import State
 from kuntur.gateway.pipeline import Pipeline
 
@@ -37,23 +41,29 @@ async def every(seconds: float, task: Callable[[], Awaitable[object]]) -> None:
 
 class Upkeep:
     def __init__(self, pipeline: Pipeline, doors_troubles: Callable[[], Iterable[str]]) -> None:
-        self._pipeline, self._works, self._db = pipeline, pipeline.works, pipeline.store.db
+        self._pipeline, self._works = pipeline, pipeline.works
         self._doors_troubles = doors_troubles
         self._stamp: Hashable = None
         self._trust_problems: list[str] = []
-        self._reported: Health | None = None
         self._logged: set[str] = set()
+        self._hotline = socket.socket(socket.AF_UNIX)
+        with address_in(self._works.premises.state) as address:
+            Path(address).unlink(missing_ok=True)
+            self._hotline.bind(address)
+        self._hotline.listen()
 
     async def run(self) -> None:
+        hotline = await asyncio.start_unix_server(self._answer, sock=self._hotline)
         await asyncio.gather(
-            every(0.5, self._obey),
+            hotline.serve_forever(),
+            every(0.5, self._apply_bans),
             every(1, self._expire),
-            every(1, self._report),
+            every(5, self._report),
             every(60, self._refresh_trust),
             every(min(self._works.config.keep_sessions, 600), self._sweep),
         )
 
-    async def _obey(self) -> None:
+    async def _apply_bans(self) -> None:
         pipeline, authority = self._pipeline, self._works.authority
         if (stamp := authority.stamp()) != self._stamp:
             self._stamp = stamp
@@ -61,13 +71,6 @@ class Upkeep:
             for job in list(pipeline.live.values()):
                 if (ban := bans[job.identity]) and not job.running_since and job.state != State.FINISHING:
                     pipeline.kill(job, f"its owner is banned: {ban}")
-        if orders := self._db.execute("SELECT * FROM orders").fetchall():
-            for order in orders:
-                if ordered := pipeline.live.get(order["job"]):
-                    pipeline.kill(ordered, order["reason"])
-            pipeline.store.flush()
-            with self._db:
-                self._db.execute("DELETE FROM orders WHERE number <= ?", (orders[-1]["number"],))
 
     async def _expire(self) -> bool:
         store = self._pipeline.store
@@ -92,20 +95,28 @@ class Upkeep:
         await self._works.stager.upkeep()
         self._works.delegations.expire(time.time(), in_use)
 
-    async def _report(self) -> None:
-        batch = [
-            f"the batch system: {each.trouble}" for each in self._works.batch_systems.values() if each.trouble
-        ]
+    async def _problems(self) -> list[str]:
+        systems = self._works.batch_systems.values()
+        batch = [f"the batch system: {each.trouble}" for each in systems if each.trouble]
         others = [
             await self._pipeline.disks.shortage(),
             self._pipeline.store.trouble,
             *self._doors_troubles(),
         ]
-        jobs = Counter(job.status.lower() for job in self._pipeline.live.values())
-        health = Health(jobs=jobs, problems=[*batch, *filter(None, others), *self._trust_problems])
-        for problem in (each for each in health.problems if gist(each) not in self._logged):
+        return [*dict.fromkeys(batch), *filter(None, others), *self._trust_problems]
+
+    async def _report(self) -> None:
+        problems = await self._problems()
+        for problem in (each for each in problems if gist(each) not in self._logged):
             log.warning("%s", problem)
-        self._logged = set(map(gist, health.problems))
-        if health != self._reported:
-            health.write(self._works.premises.state)
-            self._reported = health
+        self._logged = set(map(gist, problems))
+
+    async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        pipeline = self._pipeline
+        with contextlib.closing(writer), contextlib.suppress(ConnectionError):
+            request = json.loads(await reader.read())
+            doomed = [pipeline.live[each] for each in request.get("kill", ()) if each in pipeline.live]
+            await asyncio.gather(*(pipeline.kill_durably(job, request["reason"]) for job in doomed))
+            jobs = Counter(job.status.lower() for job in pipeline.live.values())
+            writer.write(json.dumps({"jobs": jobs, "problems": await self._problems()}).encode())
+            await writer.drain()

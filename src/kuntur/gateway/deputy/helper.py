@@ -56,12 +56,19 @@ def _read(secrets: list[str], channel: socket.socket) -> None:
         wire.send(channel, {"error": f"{error.filename}: {error.strerror}"})
 
 
+def _reap(*_: object) -> None:
+    """Unlike ignoring the signal, this keeps the tasks' CPU time on the helper's account."""
+    with contextlib.suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+
+
 def main() -> None:
     descriptor, sessions, eligible, secrets = json.loads(sys.argv[1])
     gateway = socket.socket(fileno=descriptor)
     tasks.load()
     keep_imports_in_reach()
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    signal.signal(signal.SIGCHLD, _reap)
     gc.freeze()  # so that a child's collector does not copy every page
     while True:
         name, files, _, _ = socket.recv_fds(gateway, _LONGEST_NAME, 1, socket.MSG_CMSG_CLOEXEC)

@@ -6,7 +6,6 @@ import re
 from collections.abc import AsyncIterator
 from email.utils import formatdate
 from typing import BinaryIO
-from urllib.parse import quote
 
 from starlette.exceptions import HTTPException
 from starlette.responses import Response, StreamingResponse
@@ -121,7 +120,8 @@ def _described(base: str, entry: Entry) -> Tree:
         "d:getlastmodified": formatdate(entry.changed, usegmt=True),
         "d:creationdate": moment(entry.changed),
     }
-    href = f"{base}/{quote(entry.name)}".rstrip("/") + "/" * entry.is_folder
+    # Not percent-encoded, for ARC's clients take the name from it as it stands.
+    href = f"{base}/{entry.name}".rstrip("/") + "/" * entry.is_folder
     return {"d:href": href, "d:propstat": {"d:prop": facts, "d:status": "HTTP/1.1 200 OK"}}
 
 

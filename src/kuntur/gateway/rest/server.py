@@ -29,6 +29,7 @@ class _Protocol(HttpToolsProtocol):
         super().connection_made(transport)
         # Python 3.11 has no public way to the chain.
         chain = transport.get_extra_info("ssl_object")._sslobj.get_unverified_chain() or ()
+        chain = [each for each in chain if each is not None]
         self.app_state = {"chain": tuple(each.public_bytes(ssl._ssl.ENCODING_DER) for each in chain)}  # type: ignore[attr-defined]
         self._head: int | None = 0
         self._deadline = self.loop.call_later(_HEAD_TIMEOUT, transport.abort)
