@@ -74,7 +74,8 @@ def shell_job(code, **described):
 
 def test_streams_status_and_record(node, timer):
     (node.folder / "in").write_text("given\n")
-    code = 'cat; echo "$HOME $GRID_GLOBAL_JOBID"; umask; echo oops >&2; i=0; while [ $i -lt 40000 ]; do i=$((i+1)); done'
+    code = 'cat; echo "$HOME $GRID_GLOBAL_JOBID"; umask; echo oops >&2\n'
+    code += "i=0; while [ $i -lt 40000 ]; do i=$((i+1)); done"
     job = shell_job(f"{code}; exit 3", stdin="in", stdout="logs/a/out", resources=Resources(cpus=4))
     assert node.run(job, env={"TZ": "Asia/Tokyo"}) == 3
     assert node.read("logs/a/out") == f"given\n{node.folder} {URL}\n0077\n"
@@ -158,7 +159,8 @@ def test_the_executables_own_127_is_no_failure(node):
 
 
 def test_stages_one_and_two(node):
-    rte = 'words=("$@"); echo "${words[*]} $RESULT" >>"$RUNTIME_JOB_DIR/stages"; export TOOLS=/bin; cd /; set -eu'
+    rte = 'words=("$@"); echo "${words[*]} $RESULT" >>"$RUNTIME_JOB_DIR/stages"\n'
+    rte += "export TOOLS=/bin; cd /; set -eu"
     job = sample_job("$TOOLS/sh", "-c", "echo $TOOLS ran >>stages; exit 2")
     runtimes = (Runtime("BASH", ("a  b", "$x")), Runtime("ENV/GLITE"))
     assert node.run(job, rtes={"BASH": rte}, runtimes=runtimes) == 2
@@ -202,6 +204,12 @@ def test_scratch(node, outputs, kept):
     assert node.read("d/r") == "given"
     assert set(os.listdir(node.folder)) == {".in", "d", "out", "err"} | kept
     assert not os.listdir(node.top / "lo cal/s")
+
+
+def test_an_output_that_is_a_link_comes_back_from_scratch(node):
+    job = shell_job("echo kept >real; ln -s real result", outputs=(Output("result"),))
+    assert node.run(job, scratch=f"{node.top}/s") == 0
+    assert node.read("result") == "kept\n"
 
 
 def test_an_unset_scratch_variable_means_the_session_folder(node):

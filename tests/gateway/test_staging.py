@@ -498,6 +498,25 @@ def test_where_no_token_goes(staging, certificates, secure, scope):
     assert "Authorization" not in web.requests[0].headers
 
 
+def test_a_redirect_cannot_put_the_token_into_a_plain_url(staging, certificates):
+    with (
+        Web(lambda _: (200, {}, b"x")) as disk,
+        Web(lambda _: (302, {"Location": f"{disk.url}/?authz=Bearer%20s3cret"}, b""), certificates) as head,
+        pytest.raises(JobError, match="plain HTTP with the token"),
+    ):
+        staging.fetch(head.url, credential={"token": "s3cret"})
+    assert not disk.requests
+
+
+def test_a_server_that_is_down_is_retried(staging):
+    with Web(None) as web:
+        pass
+    with pytest.raises(JobError, match=r"localhost failed: Connection refused \(tried 3 times\)"):
+        staging.fetch(web.url)
+    with pytest.raises(JobError, match=r"\(tried 3 times\)"):
+        staging.fetch(f"root://127.0.0.1:{web.port}//x")
+
+
 def test_a_public_server_that_dislikes_the_token(staging, certificates):
     with Web(
         lambda request: (404 if request.headers["Authorization"] else 200, {}, b"x"), certificates

@@ -18,7 +18,7 @@ from kuntur.gateway.rte.versions import highest, satisfies, split_version
 __all__ = ["Catalog", "Rte", "split_version"]
 
 FRESH_FOR = 2.0
-MOST_REQUESTED = 100
+MOST_BOUNDS = 10
 _PATIENCE = 0.02  # after which the caller gets the previous reading
 _log = logging.getLogger(__name__)
 
@@ -30,9 +30,11 @@ class Catalog:
         self.problems: list[str] = []
         self._rtes: dict[str, Rte] = {}
         self._read: dict[tuple[str, str, int, int, int], Rte] = {}
-        self._published: dict[str, str] = {}
+        self._published = {
+            name: Path(path).read_text(errors="replace")
+            for name, path, _ in find_scripts(str(self.folder), [])
+        }
         self._reader = threading.Thread()
-        shutil.rmtree(self.folder, ignore_errors=True)
         self.refresh()
 
     def available(self) -> list[Rte]:
@@ -46,12 +48,15 @@ class Catalog:
 
     def resolve(self, requested: Sequence[Runtime]) -> tuple[Runtime, ...]:
         """With exact names, each once, and then the site's defaults."""
-        if len(requested) > MOST_REQUESTED:
-            raise RefusalError(f"a job may ask for up to {MOST_REQUESTED} runtime environments")
+        if sum(wish.relation != "=" for wish in requested) > MOST_BOUNDS:
+            raise RefusalError(f"a job may set up to {MOST_BOUNDS} bounds on versions")
+        if not requested and not self.config.default:
+            return ()
         rtes = self._current()
+        within = _within_bounds(requested, rtes)
         chosen: dict[str, Runtime] = {}
         for wish in requested:
-            names = _candidates(wish, requested, rtes)
+            names = _candidates(wish, within, rtes)
             if names:
                 name = highest(names)
                 if name not in chosen or not chosen[name].options:
@@ -122,21 +127,24 @@ class Catalog:
                 self._published[name] = text
 
 
-def _candidates(wish: Runtime, requested: Sequence[Runtime], rtes: dict[str, Rte]) -> list[str]:
-    """As for ARC's client, "!=" selects nothing by itself. All of a job's bounds on one name hold together."""
-    if wish.relation == "!=":
-        return []
+def _within_bounds(requested: Sequence[Runtime], rtes: dict[str, Rte]) -> dict[str, list[str]]:
+    """By name without version. All of a job's bounds on one name hold together."""
+    within: dict[str, list[str]] = {split_version(w.name)[0]: [] for w in requested if w.relation != "="}
+    for name in rtes if within else ():
+        within.get(split_version(name)[0], []).append(name)
+    for wish in requested:
+        if wish.relation != "=" and not wish.optional:
+            names = within[split_version(wish.name)[0]]
+            names[:] = [name for name in names if satisfies(name, wish.relation, wish.name)]
+    return within
+
+
+def _candidates(wish: Runtime, within: dict[str, list[str]], rtes: dict[str, Rte]) -> list[str]:
     if wish.relation == "=":
         return [wish.name] if wish.name in rtes else []
-    base = split_version(wish.name)[0]
-    bounds = [
-        other
-        for other in requested
-        if other is wish
-        or (other.relation != "=" and not other.optional and split_version(other.name)[0] == base)
-    ]
-    names = [name for name in rtes if name.startswith(base)]
-    return [name for name in names if all(satisfies(name, bound.relation, bound.name) for bound in bounds)]
+    if wish.relation == "!=":  # as for ARC's client, it selects nothing by itself
+        return []
+    return [name for name in within[split_version(wish.name)[0]] if satisfies(name, wish.relation, wish.name)]
 
 
 def _not_offered(wish: Runtime, names: list[str]) -> str:

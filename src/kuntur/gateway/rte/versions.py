@@ -2,11 +2,13 @@
 
 import operator
 import re
+from functools import lru_cache
 from itertools import zip_longest
 
 _RELATIONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
+@lru_cache(4096)
 def split_version(name: str) -> tuple[str, str]:
     """At the first dash before a digit. The version is "" if there is none."""
     base, *version = re.split(r"-(?=[0-9])", name, maxsplit=1)

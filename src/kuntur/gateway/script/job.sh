@@ -49,7 +49,7 @@ kuntur_enter_scratch() {
 
 kuntur_bring_back() {
     [ -e "$kuntur_work/$1" ] || return 0
-    kuntur_folder_for "$kuntur_home/$1" && command -p cp -fpPRT "$kuntur_work/$1" "$kuntur_home/$1" ||
+    kuntur_folder_for "$kuntur_home/$1" && command -p cp -fpHRT "$kuntur_work/$1" "$kuntur_home/$1" ||
         kuntur_fail "cannot copy $1 back from the scratch folder"
 }
 

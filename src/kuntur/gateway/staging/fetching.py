@@ -66,7 +66,6 @@ class Fetch:
         try:
             async with cache.fill(key, facts.version) as file:
                 await self._save(facts, save, file, {})
-                self.access.meter.rest()  # the disk may take long to sync it
         except OSError as error:
             raise CacheError(error.strerror) from None
 
@@ -90,12 +89,12 @@ class Fetch:
             except BaseException:
                 await blocking(file.truncate, 0)  # gives the space back
                 raise
-            self.access.meter.rest()
         return tally.size
 
     async def _save(self, facts: Facts, save: Save, file: BinaryIO, sums: dict[str, str]) -> Tally:
         tally = Tally([*sums, *list(facts.sums)[:1]])
         await save(file, tally)
+        self.access.meter.allow(tally.size)  # to sync or close it
         if wrong := tally.difference(facts.size, facts.sums, "the server"):
             raise TransferError(wrong, transient=True)
         return tally

@@ -1,6 +1,5 @@
 """URLs, and which of them a job may reach."""
 
-import asyncio
 import contextlib
 import os
 import re
@@ -17,6 +16,7 @@ import psutil
 
 from kuntur.gateway.staging.config import StagingConfig
 from kuntur.gateway.staging.errors import ForbiddenError, TransferError
+from kuntur.gateway.staging.streams import in_thread
 
 Address = IPv4Address | IPv6Address
 _PORTS = {"http": 80, "https": 443, "root": 1094, "roots": 1094, "file": 0}
@@ -128,7 +128,7 @@ class Guard:
     async def addresses(self, place: Place, *, every: bool = False) -> list[Address]:
         """Those of its host that may be connected to. With `every`, one that may not is enough to refuse."""
         self.check(place)
-        found, own = await asyncio.to_thread(_look_up, place)
+        found, own = await in_thread(_look_up, place)
         by_name = is_listed(place.host, self._config.allow)
         allowed = [address for address in found if by_name or self._allows(address, own)]
         if not allowed or (every and allowed != found):

@@ -61,6 +61,7 @@ async def send(name: str, access: Access, journal: Journal, *, overwrite: bool) 
             if str(error) == EXISTS:  # it was hidden from us, or another was quicker
                 await blocking(journal.add, "theirs", url)
             raise
+        access.meter.allow(size)  # the server may only now compute its checksum
         facts = await access.facts()
         if facts.sums and not facts.sums.keys() & tally.kinds:
             await copy(file, size, None, tally := Tally(list(facts.sums)[:1]), access.meter)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO, TypeVar
 
 from kuntur.core.units import format_size
@@ -13,6 +14,13 @@ from kuntur.gateway.staging.errors import TransferError
 T = TypeVar("T")
 BLOCK = 1 << 20
 _PROGRESS = 64 * 1024
+_SLOW_DISK = 5 * 1024**2  # a second
+# Not the loop's own few, which one client's slow name server or file system would take from the whole service.
+_THREADS = ThreadPoolExecutor(128, "staging")
+
+
+def in_thread(function: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
+    return asyncio.get_running_loop().run_in_executor(_THREADS, function, *arguments)
 
 
 async def finished(work: "asyncio.Future[T]") -> T:
@@ -28,7 +36,7 @@ async def finished(work: "asyncio.Future[T]") -> T:
 
 
 async def blocking(function: Callable[..., T], *arguments: Any) -> T:
-    return await finished(asyncio.get_running_loop().run_in_executor(None, function, *arguments))
+    return await finished(in_thread(function, *arguments))
 
 
 @contextlib.asynccontextmanager
@@ -64,13 +72,14 @@ class Meter:
 
     def reached(self, position: int) -> None:
         self.admit(position)
-        if abs(position - self._since) >= _PROGRESS and self._timeout and not self._timeout.expired():
+        if abs(position - self._since) >= _PROGRESS:
             self._since = position
-            self._timeout.reschedule(asyncio.get_running_loop().time() + self.patience)
+            self.allow(0)
 
-    def rest(self) -> None:
+    def allow(self, size: int) -> None:
+        """Starts the wait afresh, with time for a slow disk to take `size` bytes without a sign of progress."""
         if self._timeout and not self._timeout.expired():
-            self._timeout.reschedule(None)
+            self._timeout.reschedule(asyncio.get_running_loop().time() + self.patience + size / _SLOW_DISK)
 
 
 def write(file: BinaryIO, data: bytes) -> None:
@@ -88,8 +97,7 @@ async def pour(chunks: AsyncIterator[bytes], file: BinaryIO, tally: Tally, meter
         tally.add(block)
         write(file, block)
 
-    loop = asyncio.get_running_loop()
-    storing = loop.run_in_executor(None, store, [])
+    storing = in_thread(store, [])
     parts, position, stored = [], 0, 0
     try:
         async for chunk in chunks:
@@ -98,7 +106,7 @@ async def pour(chunks: AsyncIterator[bytes], file: BinaryIO, tally: Tally, meter
             meter.reached(position)
             if position - stored >= BLOCK or len(parts) > 10_000:
                 await finished(storing)
-                storing, parts, stored = loop.run_in_executor(None, store, parts), [], position
+                storing, parts, stored = in_thread(store, parts), [], position
     finally:
         await finished(storing)
     await blocking(store, parts)
