@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 import re
 from collections.abc import Hashable
+from dataclasses import replace
 
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding, load_pem_private_key
 
-from kuntur.auth.identity import Identity, NotAuthenticatedError, NoVerdictError
+from kuntur.auth.identity import Identity, NotAuthenticatedError, NoVerdictError, Right
 from kuntur.auth.mapfiles import lines_of, read_map
 from kuntur.auth.names import respelled
 from kuntur.auth.trial import USER
@@ -98,7 +99,8 @@ class Certificates:
             raise NotAuthenticatedError("its x509userproxy is not a proxy with its key") from None
         if key.public_key() != chain[0].public_key():
             raise NotAuthenticatedError("the key in its x509userproxy is not that proxy's")
-        return self._works.authority.verify_chain([each.public_bytes(Encoding.DER) for each in chain])
+        identity = self._works.authority.verify_chain([each.public_bytes(Encoding.DER) for each in chain])
+        return replace(identity, rights=frozenset(Right))  # HTCondor limits each proxy that it delegates
 
 
 def _quoted(name: str) -> str:

@@ -11,6 +11,7 @@ from kuntur.auth.caching import stamp_of
 from kuntur.condor.ads import Ad, Value, job_id, whole
 from kuntur.condor.queue import MOST_IDS, Queue
 from kuntur.core.errors import KunturError
+from kuntur.core.units import gist
 from kuntur.gateway.config import GatewayConfig
 from kuntur.gateway.deputy.client import Session
 from kuntur.gateway.job import Job
@@ -77,7 +78,7 @@ class ScheddDoor:
             except (KunturError, OSError) as error:
                 rows, troubles, rest = [], [str(error)], 0
             trouble = f"the schedd: {troubles[0]}" if troubles else ""
-            if trouble and trouble != self._trouble and time.monotonic() > self._quiet_until:
+            if trouble and gist(trouble) != gist(self._trouble) and time.monotonic() > self._quiet_until:
                 log.warning("%s", trouble)
             self._trouble = trouble
             if rows or trouble:

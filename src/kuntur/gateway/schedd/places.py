@@ -11,7 +11,8 @@ class Places:
         # Written by whoever starts the instance.
         self.map = premises.condor / "clients.map"
         self.plugin = premises.condor / "map-token.py"
-        self.schedd_only = premises.condor / "SCHEDD.config"
+        self.schedd_only = premises.condor / "schedd.config"
+        self.token = premises.folder / "secrets/tokens" / premises.account.name / "queue"
         # Written by the schedd.
         self.spool = premises.condor / "spool"
         self.queue_log = self.spool / "job_queue.log"

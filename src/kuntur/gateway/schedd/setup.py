@@ -7,6 +7,8 @@ from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kuntur.auth.idtokens import Issuer
+from kuntur.core.accounts import Account
 from kuntur.core.errors import KunturError
 from kuntur.core.files import private_folder, write_atomically
 from kuntur.core.privilege import closed_ancestor
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
 
 _KEEP_HELD = 86400
 _CLIENTS = "*.client/*"
+# A superuser by name can edit nothing until the schedd has a record of it. This one needs none.
+_SUPERUSER = "condor@child"
 _METHODS = "IDTOKENS, SCITOKENS, SSL"
 _MAP = """\
 SCITOKENS /.*/ PLUGIN:KUNTUR
@@ -72,8 +76,8 @@ def _authentication(config: GatewayConfig, premises: GatewayPremises, trial: "Tr
         "SEC_SCITOKENS_PLUGIN_KUNTUR_COMMAND": _words(_python(premises), "-IS", places.plugin, places.socket),
         "SCHEDD_SECURITY_LOG": verbatim(places.security_log),
         "MAX_SCHEDD_SECURITY_LOG": "2 Mb",
-        "LOCAL_CONFIG_FILE": "$(LOCAL_DIR)/$(SUBSYSTEM).config",
-        "REQUIRE_LOCAL_CONFIG_FILE": "false",
+        # Anyone may ask the collector for its settings. Daemons run in LOG, and a full path may hold spaces.
+        "SCHEDD.LOCAL_CONFIG_FILE": f"../{places.schedd_only.name}",
     }
 
 
@@ -96,7 +100,7 @@ def _authorisation(premises: GatewayPremises) -> dict[str, object]:
             f"COLLECTOR.SEC_READ_{each}": "OPTIONAL" for each in ("AUTHENTICATION", "ENCRYPTION", "INTEGRITY")
         },
         "COLLECTOR_REQUIREMENTS": 'MyType =!= "Submitter"',
-        "QUEUE_SUPER_USERS": f"root@{premises.domain}, {premises.account.name}@{premises.domain}",
+        "QUEUE_SUPER_USERS": f"root, {_SUPERUSER}",
         # A token from the schedd itself would outlast the client's own, and any ban.
         **{
             f"{daemon}.{knob}": "none"
@@ -156,6 +160,9 @@ def prepare_door(config: GatewayConfig, premises: GatewayPremises, trial: "Trial
     places = Places(premises)
     write_atomically(places.map, _MAP.format(certificates=places.certificates_map), 0o644)
     write_atomically(places.plugin, (resources.files(__package__) / "plugin.py").read_bytes(), 0o644)
+    # HTCondor's tools take the first token by name.
+    token = Issuer(premises.tools, Account.current()).token(_SUPERUSER)
+    write_atomically(places.token, token + "\n", owner=premises.account.uid)
     private_folder(places.security_log.parent, premises.condor_account.uid)
     write_atomically(places.schedd_only, f'DEBUG_TIME_FORMAT = "{secrets.token_hex(6)} %m/%d/%y %H:%M:%S "\n')
     for path, mode in ((places.security_log.parent, 0o750), (places.schedd_only, 0o644)):
