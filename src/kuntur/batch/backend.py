@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
 
 from kuntur.condor.ads import Value
+from kuntur.condor.tools import Tools
 from kuntur.core.accounts import Account
 from kuntur.core.commands import CommandError
 from kuntur.core.messages import Size
@@ -36,6 +37,7 @@ class Place:
     instance: str  # tells this instance's jobs from all others
     folder: Path  # for the back end's own files
     account: Account  # whom the jobs run as
+    tools: Tools | None = None  # for a factory's own HTCondor
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,9 @@ class Batch:
     script: str  # for sh; it may hold secrets
     size: Size
     walltime: int
+    credentials: Mapping[str, Path] = field(
+        default_factory=dict
+    )  # by kind; the account's files, renewed in place
     # The rest comes from a gateway's jobs. In their size, a memory or disk of 0 is the batch system's default.
     cpus_per_node: int | None = None  # None is all on one node
     whole_node: bool = False
@@ -98,6 +103,15 @@ class Backend(ABC, Generic[OptionsT]):
     usual_walltime: ClassVar[int] = 86400
     has_own_walltime: ClassVar[bool] = False  # whether a wall time of 0 gets the batch system's default
     has_queue: ClassVar[bool] = True  # whether jobs wait in it for room
+
+    # The kinds of credential that a frontend must give: one of each tuple, the first that it has.
+    needs: ClassVar[tuple[tuple[str, ...], ...]] = ()
+    is_cloud: ClassVar[bool] = False  # then its pilots join under an identity that is trusted less
+
+    @classmethod
+    def audience(cls, options: OptionsT) -> str:
+        """What a token for this site names as its audience."""
+        return ""
 
     def __init__(self, options: OptionsT, place: Place) -> None:
         self.options = options

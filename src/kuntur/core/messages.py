@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-Scalar = bool | int | float | str
+from kuntur.core.attributes import Scalar as Scalar
+from kuntur.core.payload import Payload
 
 
 @dataclass(frozen=True)
@@ -88,5 +89,6 @@ class Request:
     collector: str = ""  # the pool to join
     start: str = "true"  # the slot's START
     idle_timeout: int = 600
+    payload: Payload = field(default_factory=Payload)
     sealed_token: str = ""
     token_problem: str = ""  # why there is none

@@ -58,6 +58,13 @@ def beside_the_file(path: Path, info: ValidationInfo) -> Path:
     return Path((info.context or {}).get("folder", "."), os.path.expanduser(_one_line(str(path)))).absolute()
 
 
+def program_beside_the_file(argv: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+    """A bare name is left to the PATH."""
+    if argv and "/" in argv[0] and not argv[0].startswith(("/", "%")):
+        return (str(beside_the_file(Path(argv[0]), info)), *argv[1:])
+    return argv
+
+
 def _one_line(text: str) -> str:
     if re.search(r"[\x00-\x1f]", text):
         raise ValueError("must be one line, without control characters")

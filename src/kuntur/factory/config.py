@@ -2,59 +2,40 @@
 
 import hashlib
 import platform
-import re
 from datetime import UTC, datetime
-from typing import Annotated, Self
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
     Field,
-    PlainValidator,
     model_validator,
 )
 
 from kuntur.batch.backend import backend_class
 from kuntur.batch.kinds import WITH_ALL_KEYS, OfKind, by_kind
-from kuntur.condor.config import Knobs
-from kuntur.core.messages import Offer, Scalar, Size
-from kuntur.core.section import ConfigPath, Count, Line, Name, Section
+from kuntur.core.attributes import Attributes, Scalar
+from kuntur.core.messages import Offer, Size
+from kuntur.core.section import Count, Line, Name, Section
 from kuntur.core.units import Megabytes, Seconds
 from kuntur.factory.obey import lifetime
+from kuntur.factory.pilot_config import FactoryPilotConfig, PilotConfig
+from kuntur.factory.templates import with_templates
 
-_SCHEDULING = {"max_pilots", "max_queued", "priority", "downtimes"}  # they do not change what a pilot is
-_SET_BY_THE_PILOT = re.compile(
-    r"cpus|memory|disk|gpus|start|requirements|name|partitionable|my|target|true|false|undefined|error|is|isnt"
-    r"|kuntur.*|glidein_(toretire|todie|entry_name)|glideclient_group",
-    re.IGNORECASE,
-)
-
-
-def _attribute_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-        raise ValueError(f'"{name}" is not a ClassAd attribute name: use letters, digits and "_"')
-    if _SET_BY_THE_PILOT.fullmatch(name):
-        raise ValueError(
-            f'"{name}" is reserved: the pilot sets it, from the entry\'s own keys where it has them'
-        )
-    return name
-
-
-def _scalar(value: object) -> Scalar:
-    if isinstance(value, list) and all(isinstance(item, str) for item in value):
-        value = ",".join(value)
-    if isinstance(value, str) and not value.isprintable():
-        raise ValueError("must be one line, without control characters")
-    if isinstance(value, int | float) and not abs(value) < 2**63:
-        raise ValueError("is not a number that HTCondor can hold")
-    if not isinstance(value, Scalar):
-        raise ValueError("must be text, a number, true, false or a list of texts")
-    return value
-
+# They do not change what a pilot is.
+_SCHEDULING = {
+    "max_pilots",
+    "max_queued",
+    "priority",
+    "downtimes",
+    "held_timeout",
+    "overdue_after",
+    "keep_logs",
+}
 
 Moment = Annotated[
     datetime, AfterValidator(lambda moment: moment if moment.tzinfo else moment.replace(tzinfo=UTC))
 ]
-Attributes = dict[Annotated[str, AfterValidator(_attribute_name)], Annotated[Scalar, PlainValidator(_scalar)]]
 
 
 class Downtime(Section):
@@ -82,11 +63,11 @@ class Downtime(Section):
         return f"{self.reason}, until {self.end:%Y-%m-%d %H:%M %Z}" if self.end else self.reason
 
 
-class Entry(OfKind):
+class Entry(PilotConfig, OfKind):
     """A place to send pilots, and the size of one pilot there."""
 
     kind: str
-    """The back end: `local`, `slurm`, `htcondor`, or one that another package registers."""
+    """The back end: `local`, `slurm`, `htcondor`, `htcondor-ce`, `arc`, `ec2`, `gce`, or a plug-in's."""
     cpus: Annotated[Count, Field(ge=1)] | None = None
     """Default: 1, or for `local` all of the machine's."""
     memory: Megabytes | None = None
@@ -111,31 +92,24 @@ class Entry(OfKind):
     """Attributes of the slot, for `match` and for jobs' Requirements. A list is joined with commas."""
     downtimes: tuple[Downtime, ...] = ()
     """See below."""
-    scripts: tuple[ConfigPath, ...] = ()
-    """Programs that the pilot runs, in order, to validate the node. One that exits non-zero fails the pilot."""
-    script_timeout: Seconds = 600
-    """For each script."""
-    connect_timeout: Seconds = 180
-    """How long a pilot tries to reach the factory, and then the pool."""
-    work_dir: Line | None = None
-    """Where on the node the pilot works; may use the node's `$VARIABLES`. Default: its temporary folder."""
-    proxy: Annotated[Line, Field(pattern=r"^http://")] | None = None
-    """A web proxy for the pilot's downloads, as `http://host:port`. If it fails, the pilot goes direct."""
-    python: Line | None = None
-    """Python 3.9 or later on the node. Default: `/usr/bin/python3`, then `python3` on the PATH."""
-    settings: Knobs = Field(default_factory=dict)
-    """HTCondor settings for the pilot's startd. They override Kuntur's."""
+    held_timeout: Seconds = 3600
+    """A pilot that its batch system has held this long is cancelled, and counts as a failure."""
+    overdue_after: Seconds = 3600
+    """A pilot that still runs this long after its wall time is removed."""
+    black_hole_jobs: Count = 10
+    """A node is barred after this many jobs in a row fared far worse than their like elsewhere. 0 is never."""
+    bar_nodes_for: Seconds = 86400
+    """How long such a node gets no jobs. It doubles each time, up to 30 days."""
+    keep_logs: Seconds = 7 * 86400
+    """How long the log of a pilot that has ended is kept."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.retire_before and self.retire_before >= self.pilot_walltime:
             raise ValueError("retire_before must be shorter than walltime")
-        for what, names in (
-            ("attrs", [key.lower() for key in self.attrs]),
-            ("scripts", [s.name for s in self.scripts]),
-        ):
-            if twice := sorted(name for name in names if names.count(name) > 1):
-                raise ValueError(f'{what} has the name "{twice[0]}" twice')
+        names = [key.lower() for key in self.attrs]
+        if twice := sorted(name for name in names if names.count(name) > 1):
+            raise ValueError(f'attrs has the name "{twice[0]}" twice')
         return self
 
     @property
@@ -173,11 +147,51 @@ class Entry(OfKind):
         return next((str(downtime) for downtime in self.downtimes if downtime.covers(now)), "")
 
 
-class FactoryConfig(Section):
+class Served(Section):
+    """A frontend on another host that the factory serves. NAME is its `vo`."""
+
+    entries: tuple[Line, ...] = ("*",)
+    """Globs of the entries that it may see and use. Default: all."""
+    max_pilots: Count | None = None
+    """Its pilots, queued and running, over all entries."""
+    max_pilots_per_entry: Count | None = None
+    """The same at any one entry."""
+    max_queued_per_entry: Count | None = None
+    """Its pilots that wait at any one entry."""
+    account: Name | None = None
+    """For root: the account that holds its credentials and runs its pilots. Default: `kuntur-vo-NAME`, created."""
+
+    def may_use(self, entry: str) -> bool:
+        return any(fnmatchcase(entry, glob) for glob in self.entries)
+
+
+class FactoryConfig(FactoryPilotConfig):
     """Keeps the pilots that frontends ask for."""
 
     entries: dict[Name, Annotated[Entry, by_kind(Entry, "[factory.entries.campus]"), WITH_ALL_KEYS]] = Field(
         default_factory=dict
     )
+    frontends: dict[Name, Served] = Field(default_factory=dict)
+    defaults: dict[str, Any] = Field(default_factory=dict, exclude=True)
+    """Keys for every entry that does not set them."""
+    templates: dict[Name, dict[str, Any]] = Field(default_factory=dict, exclude=True)
+    """Named sets of keys. An entry takes them with `use = "NAME"` or a list; the last wins, and tables merge."""
     keep_records: Seconds = 30 * 86400
     """How long the record of a pilot that has ended is kept."""
+    max_logs: Megabytes = 1024
+    """When pilots' logs take more, the oldest go. Default: 1GB."""
+    rotate_key_after: Seconds = 86400
+    """How often the key that credentials are sealed to is replaced."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expanded(cls, table: Any) -> Any:
+        return with_templates(table)
+
+    @model_validator(mode="after")
+    def _frontends_differ(self) -> Self:
+        accounts = [served.account for served in self.frontends.values() if served.account]
+        for what, names in (("name", [name.lower() for name in self.frontends]), ("account", accounts)):
+            if twice := [name for name in names if names.count(name) > 1]:
+                raise ValueError(f'frontends: two have the {what} "{twice[0]}"')
+        return self

@@ -4,21 +4,21 @@ import codecs
 import json
 import shlex
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 
-from kuntur.auth.sealing import SealKey
 from kuntur.batch.backend import INDEX_VARIABLE, Batch
 from kuntur.condor.expr import checked, literal
 from kuntur.condor.old_syntax import to_old
 from kuntur.core.errors import KunturError
 from kuntur.core.messages import Offer, Request
 from kuntur.factory.config import Entry
+from kuntur.factory.pilot_config import FactoryPilotConfig
 from kuntur.factory.shelf import Shelf, pilot_zipapp
 from kuntur.pilot.bootstrap import NO_PYTHON
 from kuntur.pilot.manifest import Manifest
-from kuntur.pilot.report import report_key
 
 # The secrets are in the here-document, so they are in nobody's arguments or environment.
 _SCRIPT = """\
@@ -38,14 +38,19 @@ class Launcher:
     url: str
     shelf: Shelf
     condor_bundle: Path
-    seal_key: SealKey
-    report_secret: str
+    factory: FactoryPilotConfig
 
     def batch(
-        self, tag: str, count: int, entry: Entry, offer: Offer, request: Request, *, warm: bool
+        self,
+        tag: str,
+        count: int,
+        entry: Entry,
+        offer: Offer,
+        request: Request,
+        secrets: Mapping[str, str],
+        *,
+        warm: bool,
     ) -> Batch:
-        if request.token_problem:
-            raise KunturError(request.token_problem)
         manifest = json.dumps(self._manifest(entry, offer, request), sort_keys=True)
         arguments = {
             "factory": self.url,
@@ -55,10 +60,6 @@ class Launcher:
             "work-dir": entry.work_dir,
         }
         words = [f"--{name}={value}" for name, value in arguments.items() if value] + ["--warm"] * warm
-        secrets = {
-            "token": self.seal_key.open(request.sealed_token),
-            "report_key": report_key(self.report_secret, tag),
-        }
         script = _SCRIPT.format(
             pythons=shlex.join(
                 [entry.python] if entry.python else ["/usr/bin/python3", "python3", sys.executable]
@@ -67,7 +68,7 @@ class Launcher:
             index=INDEX_VARIABLE,
             arguments=shlex.join(words),
             bootstrap=resources.files("kuntur.pilot").joinpath("bootstrap.py").read_text("utf-8"),
-            secrets=ascii(secrets),
+            secrets=ascii(dict(secrets)),
             no_python=NO_PYTHON,
         )
         return Batch(tag, count, script, offer.size, entry.pilot_walltime)

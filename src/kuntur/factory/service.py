@@ -13,6 +13,7 @@ from kuntur.batch.kinds import same_site
 from kuntur.condor.board import Board
 from kuntur.core.errors import KunturError
 from kuntur.core.messages import Offer, Pilots, Request
+from kuntur.core.payload import Payload
 from kuntur.core.service import Alarm
 from kuntur.core.units import plural
 from kuntur.factory.config import FactoryConfig
@@ -21,6 +22,7 @@ from kuntur.factory.launch import Launcher
 from kuntur.factory.obey import Order, obey
 from kuntur.factory.premises import FactoryPremises
 from kuntur.factory.records import Phase, Pilot
+from kuntur.pilot.report import report_key
 
 log = logging.getLogger(__name__)
 
@@ -44,10 +46,8 @@ class Factory:
         self._fleet.listen()
         self._ledger = self._fleet.ledger
         self._ledger.forgive()
-        seal_key = SealKey(premises.folder / "seal.key")
-        self._launcher = Launcher(
-            premises.url, self._fleet.shelf, condor_bundle, seal_key, self._fleet.report_secret
-        )
+        self._seal_key = seal_key = SealKey(premises.folder / "seal.key")
+        self._launcher = Launcher(premises.url, self._fleet.shelf, condor_bundle, config)
         self._fleet.shelf.put_file(condor_bundle)
         self._site_keys = {name: entry.site_key for name, entry in config.entries.items()}
         self._bare_offers = {
@@ -115,7 +115,7 @@ class Factory:
 
     def _summary(self, name: str, group: str, pilots: list[Pilot], now: float) -> Pilots:
         entry = self._config.entries[name]
-        preparation = 2 * entry.connect_timeout + len(entry.scripts) * entry.script_timeout
+        preparation = entry.preparation(Payload())
         running = [pilot for pilot in pilots if pilot.phase == Phase.RUNNING]
         queued = [pilot for pilot in pilots if pilot.phase != Phase.RUNNING]
         oldest = min(queued, key=lambda pilot: pilot.submitted, default=None)
@@ -153,9 +153,14 @@ class Factory:
         count = min(order.submit, lacking_warm or order.submit, _LARGEST_BATCH)
         entry, offer = self._config.entries[request.entry], self._offers[request.entry]
         try:
-            batch = self._launcher.batch(
-                secrets.token_hex(5), count, entry, offer, request, warm=lacking_warm > 0
-            )
+            if request.token_problem:
+                raise KunturError(request.token_problem)
+            tag = secrets.token_hex(5)
+            given = {
+                "token": self._seal_key.open(request.sealed_token),
+                "report_key": report_key(self._fleet.report_secret, tag),
+            }
+            batch = self._launcher.batch(tag, count, entry, offer, request, given, warm=lacking_warm > 0)
         except (KunturError, OSError) as error:
             log.warning("%s: %s", request.entry, error)
             self._ledger.submission_failed(request.entry, [], str(error), now)

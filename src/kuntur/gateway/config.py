@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from kuntur.auth.config import IdentityConfig
 from kuntur.batch.kinds import WITH_ALL_KEYS, OfKind, by_kind
-from kuntur.core.section import ConfigPath, Count, Line, Name, Section, beside_the_file
+from kuntur.core.section import ConfigPath, Count, Line, Name, Section, program_beside_the_file
 from kuntur.core.spelling import unknown
 from kuntur.core.units import Megabytes, Seconds
 from kuntur.gateway.routes.config import RouteConfig
@@ -71,12 +71,7 @@ class Callout(Section):
 
     @model_validator(mode="after")
     def _beside_the_file(self, info: ValidationInfo) -> Self:
-        program, *arguments = self.command
-        if "/" in program and not program.startswith(("/", "%")):
-            return self.model_copy(
-                update={"command": (str(beside_the_file(Path(program), info)), *arguments)}
-            )
-        return self
+        return self.model_copy(update={"command": program_beside_the_file(self.command, info)})
 
 
 class GatewayConfig(Section):

@@ -33,11 +33,10 @@ class Flight:
     ) -> None:
         self._arguments = arguments
         self._manifest = manifest
-        self._token = secrets["token"]
         self._folder = Path(folder)
         self._retire_at = int(started + manifest["accepts_for"])
         self._die_at = int(started + manifest["runs_for"])
-        self._reporter = Reporter(arguments.factory, arguments.id, secrets["report_key"])
+        self._reporter = Reporter(arguments.factory, arguments.id, secrets)
         self._startd = Startd(self._folder, manifest, arguments.id)
         self._drained = False
         self._history = History(self._folder / "history")
@@ -50,7 +49,7 @@ class Flight:
                 self._prepare()
                 self._startd.start()
                 self._reporter.log(f"joined {self._manifest['collector']}")
-                self._reporter.send(patience=600, joined=True)
+                self._reporter.send(patience=600, joined=True, cpus=self._manifest["cpus"])
                 reason = self._work()
             finally:
                 ignore_stop_signals()
@@ -67,6 +66,7 @@ class Flight:
     def _prepare(self) -> None:
         manifest = self._manifest
         validation.check_disk(self._folder)
+        self._reporter.arrive(self._arguments.patience)
         (self._folder / "scripts").mkdir()
         scripts = [self._download(digest, f"scripts/{name}") for name, digest in manifest["scripts"]]
         bundle = self._download(manifest["condor"], "condor.tar.gz")
@@ -77,7 +77,7 @@ class Flight:
         for script in scripts:
             output = validation.check_script(script, manifest["script_timeout"])
             self._reporter.log(f"{script.name} passed {output.strip()[-500:]}")
-        self._startd.configure(self._token, self._retire_at, self._die_at)
+        self._startd.configure(self._reporter.token(), self._retire_at, self._die_at)
         validation.check_condor(self._startd, manifest)
         self._startd.await_pool(self._arguments.patience)
 
@@ -90,6 +90,11 @@ class Flight:
         while self._startd.alive:
             if time.time() >= self._die_at:
                 return "it reached its wall time"
+            if (
+                order := self._reporter.keep_up(self._history, self._folder / "tokens/pilot")
+            ) and not leaving:
+                leaving = order
+                self._startd.drain()
             if self._history.catch_up() | bool(self._startd.jobs_running()):
                 last_busy = time.monotonic()
                 if not used:
@@ -119,8 +124,11 @@ class Flight:
         processes.end_descendants()
         self._history.catch_up()
         self._reporter.log(f"leaving after {self._history.jobs} jobs: {reason}")
-        totals = {"jobs": self._history.jobs, "core_seconds": self._history.core_seconds}
         sender = self._reporter.send(
-            patience=_LAST_REPORT_PATIENCE, ended=reason, failed=failed, drained=self._drained, **totals
+            patience=_LAST_REPORT_PATIENCE,
+            ended=reason,
+            failed=failed,
+            drained=self._drained,
+            **self._history.totals(),
         )
         sender.join(_LAST_REPORT_PATIENCE)

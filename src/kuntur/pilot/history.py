@@ -25,6 +25,9 @@ class History:
                     self._take(line)
         return self.jobs > before
 
+    def totals(self) -> dict[str, object]:
+        return {"jobs": self.jobs, "core_seconds": self.core_seconds}
+
     def _take(self, line: bytes) -> None:
         name, _, value = line.partition(b" = ")
         if name in (b"JobDuration", b"CpusProvisioned"):

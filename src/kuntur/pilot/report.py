@@ -11,6 +11,10 @@ import socket
 import threading
 import time
 import urllib.request
+from collections.abc import Mapping
+from pathlib import Path
+
+from kuntur.pilot.history import History
 
 SIGNATURE_HEADER = "Kuntur-Signature"
 _LONGEST_LOG = 8000
@@ -25,12 +29,23 @@ def report_key(secret: str, pilot_or_tag: str) -> str:
 
 
 class Reporter:
-    def __init__(self, factory: str, pilot: str, key: str) -> None:
+    def __init__(self, factory: str, pilot: str, secrets: Mapping[str, str]) -> None:
         self._url = f"{factory}/reports"
-        self._key = key
+        self._key, self._token = secrets["report_key"], secrets["token"]
         self._facts: dict[str, object] = {"pilot": pilot, "host": socket.gethostname()}
         self._log = ""
         self._sequence = 0
+
+    def arrive(self, patience: float) -> None:
+        """Before anything runs on the node. Raises PilotError if the factory has barred it."""
+
+    def token(self) -> str:
+        """The newest."""
+        return self._token
+
+    def keep_up(self, history: History, token_file: Path) -> str:
+        """Returns at once: with the reason, if the pilot must take no more jobs."""
+        return ""
 
     def log(self, text: str) -> None:
         line = f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}\n"

@@ -1,0 +1,39 @@
+"""Attributes that a configuration gives to a pilot's slot."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, PlainValidator
+
+Scalar = bool | int | float | str
+
+_SET_BY_THE_PILOT = re.compile(
+    r"cpus|memory|disk|gpus|start|requirements|name|partitionable|my|target|true|false|undefined|error|is|isnt"
+    r"|kuntur.*|glidein_(toretire|todie|entry_name)|glideclient_group",
+    re.IGNORECASE,
+)
+
+
+def _attribute_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        raise ValueError(f'"{name}" is not a ClassAd attribute name: use letters, digits and "_"')
+    if _SET_BY_THE_PILOT.fullmatch(name):
+        raise ValueError(
+            f'"{name}" is reserved: the pilot sets it, from the entry\'s own keys where it has them'
+        )
+    return name
+
+
+def _scalar(value: object) -> Scalar:
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        value = ",".join(value)
+    if isinstance(value, str) and not value.isprintable():
+        raise ValueError("must be one line, without control characters")
+    if isinstance(value, int | float) and not abs(value) < 2**63:
+        raise ValueError("is not a number that HTCondor can hold")
+    if not isinstance(value, Scalar):
+        raise ValueError("must be text, a number, true, false or a list of texts")
+    return value
+
+
+Attributes = dict[Annotated[str, AfterValidator(_attribute_name)], Annotated[Scalar, PlainValidator(_scalar)]]
