@@ -21,16 +21,16 @@ C_GAHP_WORKER_THREAD_LOG = $(LOG)/CGahpWorkerLog
 C_GAHP_WORKER_THREAD_LOCK = $(LOCK)/CGahpWorkerLock
 ARC_GAHP_LOG = $(LOG)/ArcGahpLog
 ARC_GAHP_LOCK = $(LOCK)/ArcGahpLock
-GAHP_SSL_CADIR = $(AUTH_SSL_CLIENT_CADIR)
+SCHEDD_ENVIRONMENT = "X509_CERT_DIR=$(AUTH_SSL_CLIENT_CADIR)"
 GRIDMANAGER_CHECKPROXY_INTERVAL = 1
 GRIDMANAGER_PROXY_REFRESH_INTERVAL = 1
 GRIDMANAGER_RESOURCE_PROBE_INTERVAL = 1
 GRIDMANAGER_CONNECT_FAILURE_RETRY_INTERVAL = 1
 GRIDMANAGER_JOB_PROBE_INTERVAL = 1
 GRIDMANAGER_CONTACT_SCHEDD_DELAY = 1
-GRIDMANAGER_EMPTY_RESOURCE_DELAY = 1
 C_GAHP_CONTACT_SCHEDD_DELAY = 1
 CRED_MIN_TIME_LEFT = 1
+SCHEDD_INTERVAL = 1
 # With OpenSSL 3.5, as Debian 13 builds it, HTCondor 23.9 cannot receive a delegation. So copy proxies.
 DELEGATE_JOB_GSI_CREDENTIALS = false
 """
@@ -156,7 +156,7 @@ class Direct:
     def reach(self, job, status):
         def arrived():
             ad = self.ad(job)
-            return ad["JobStatus"] in (status, 4, 5) and ad.get("HoldReasonCode") != 16 and ad
+            return ad["JobStatus"] in (status, 4, 5) and ad.get("StageInFinish") and ad
 
         ad = eventually(arrived)
         assert ad["JobStatus"] == status, ad.get("HoldReason")

@@ -243,7 +243,7 @@ def test_identities_that_share_an_account_cannot_touch_each_others_jobs(world, g
         assert not (owner.folder / "out").exists()
         owner("condor_qedit", job, "Mine", "1")
         if _ == "before a restart":
-            os.kill(world.site.pid("schedd"), signal.SIGKILL)
+            os.kill(world.site.pid("gateway-schedd"), signal.SIGKILL)
             eventually(lambda: owner.attempt("condor_q")[0] == 0)
     gate.open()
     assert owner.output(job) == "private\n"
@@ -291,7 +291,13 @@ def test_killing_the_service_and_the_schedd_loses_no_job_and_runs_none_twice(wor
         f"echo $1 >>{runs}; echo $1", "arguments = $(Process)\noutput = $(Process).out\nqueue 30"
     )
     cluster = cluster.split(".")[0]
-    for name, progress in (("gateway", 0), ("schedd", 1), ("gateway", 10), ("schedd", 30), ("gateway", 30)):
+    for name, progress in (
+        ("gateway", 0),
+        ("gateway-schedd", 1),
+        ("gateway", 10),
+        ("gateway-schedd", 30),
+        ("gateway", 30),
+    ):
         eventually(lambda: len(runs.read_text().split()) >= progress)  # noqa: B023
         os.kill(eventually(lambda: world.site.pid(name)), signal.SIGKILL)  # noqa: B023
     eventually(lambda: client.attempt("condor_q", cluster, "-af", "JobStatus") == (0, "4\n" * 30))
