@@ -36,4 +36,13 @@ def _scalar(value: object) -> Scalar:
     return value
 
 
-Attributes = dict[Annotated[str, AfterValidator(_attribute_name)], Annotated[Scalar, PlainValidator(_scalar)]]
+def _variable_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        raise ValueError(f'"{name}" is not the name of a variable: use letters, digits and "_"')
+    return name
+
+
+AttributeName = Annotated[str, AfterValidator(_attribute_name)]
+_Value = Annotated[Scalar, PlainValidator(_scalar)]
+Attributes = dict[AttributeName, _Value]
+Variables = dict[Annotated[str, AfterValidator(_variable_name)], _Value]

@@ -5,4 +5,5 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Payload:
-    files: tuple[str, ...] = ()  # the SHA-256 of each that must be on the factory's shelf
+    files: tuple[str, ...] = ()  # the SHA-256 of each that must be on the factory's shelf; first, their index
+    seconds: int = 0  # the longest that its scripts and checks take

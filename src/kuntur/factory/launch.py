@@ -88,7 +88,7 @@ class Launcher:
             pilot=self.shelf.put(pilot_zipapp()),
             condor=self.shelf.put_file(self.condor_bundle),
             scripts=[
-                (script.name, self.shelf.put(_with_unix_lines(script.read_bytes())))
+                (script.file.name, self.shelf.put(_with_unix_lines(script.file.read_bytes())))
                 for script in entry.scripts
             ],
             script_timeout=entry.script_timeout,

@@ -1,20 +1,20 @@
-"""The keys of an entry that say what its pilots do on the node."""
+"""The keys of an entry, and of [factory], that say what pilots do on the node."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from kuntur.condor.config import Knobs
+from kuntur.condor.pilot_keys import Shipments, Wishes
 from kuntur.core.payload import Payload
-from kuntur.core.section import ConfigPath, Line, Section
+from kuntur.core.section import Line
 from kuntur.core.units import Seconds
 
 
-class PilotConfig(Section):
-    scripts: tuple[ConfigPath, ...] = ()
-    """Programs that the pilot runs, in order, to validate the node. One that exits non-zero fails the pilot."""
-    script_timeout: Seconds = 600
-    """For each script."""
+class FactoryPilotConfig(Shipments):
+    """The keys of [factory] that hold for the pilots of every entry."""
+
+
+class PilotConfig(Wishes, Shipments):
     connect_timeout: Seconds = 180
     """How long a pilot tries to reach the factory, and then the pool."""
     work_dir: Line | None = None
@@ -23,20 +23,12 @@ class PilotConfig(Section):
     """A web proxy for the pilot's downloads, as `http://host:port`. If it fails, the pilot goes direct."""
     python: Line | None = None
     """Python 3.9 or later on the node. Default: `/usr/bin/python3`, then `python3` on the PATH."""
-    settings: Knobs = Field(default_factory=dict)
-    """HTCondor settings for the pilot's startd. They override Kuntur's."""
+    detect: tuple[Literal["cpus", "memory", "gpus"], ...] = ()
+    """What the pilot finds out on the node. The entry's own figure is then what is asked for and planned with."""
+    detect_from: Literal["allocation", "node"] = "allocation"
+    """`node` takes the whole machine, whatever the batch system says."""
 
-    @model_validator(mode="after")
-    def _scripts_differ(self) -> Self:
-        names = [script.name for script in self.scripts]
-        if twice := sorted(name for name in names if names.count(name) > 1):
-            raise ValueError(f'scripts has the name "{twice[0]}" twice')
-        return self
-
-    def preparation(self, payload: Payload) -> int:
+    def preparation(self, payload: Payload, factory: FactoryPilotConfig | None = None) -> int:
         """The longest that a pilot may take from its start until it joins."""
-        return 2 * self.connect_timeout + len(self.scripts) * self.script_timeout
-
-
-class FactoryPilotConfig(Section):
-    """The keys of [factory] that hold for the pilots of every entry."""
+        scripts = self.script_seconds() + (factory.script_seconds() if factory else 0)
+        return 2 * self.connect_timeout + scripts + self.check_seconds() + payload.seconds
