@@ -1,10 +1,11 @@
 """Tables of kuntur.toml whose `kind` names a back end, which adds keys of its own."""
 
 import json
+import re
 from functools import cache, partial
 from typing import Any
 
-from pydantic import PlainSerializer, PlainValidator, ValidationInfo, create_model
+from pydantic import AfterValidator, PlainSerializer, PlainValidator, ValidationInfo, create_model
 
 from kuntur.batch.backend import Backend, Options, Place, backend_class, backend_names
 from kuntur.core.section import Section, plain_key
@@ -58,6 +59,15 @@ def _validate(base: type[OfKind], example: str, table: Any, info: ValidationInfo
         raise ValueError(f'"kind" is missing{guess}; choose from {", ".join(backend_names())}')
     kind = str(table[key]).strip().lower()
     return _model(base, kind).model_validate(table | {key: kind}, context=info.context)
+
+
+def shaped(pattern: str, example: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text := " ".join(text.split()), re.ASCII):
+            raise ValueError(f'"{text}" must look like {example}')
+        return text
+
+    return AfterValidator(check)
 
 
 def by_kind(base: type[OfKind], example: str) -> PlainValidator:

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import Field
 
 from kuntur.batch.backend import INDEX_VARIABLE, Backend, Batch, BusyError, Cancel, Job, Options, State
+from kuntur.batch.ssh import SshOptions
 from kuntur.core.commands import CommandError, CommandTimeoutError, output_of
 from kuntur.core.section import ConfigPath, Line, Name
 
@@ -78,7 +79,7 @@ def _shape(batch: Batch) -> dict[str, object]:
     }
 
 
-class SlurmOptions(Options):
+class SlurmOptions(SshOptions, Options):
     """Jobs go to the Slurm that this host's `sbatch` submits to; pilots go as job arrays."""
 
     partition: Line | None = None
