@@ -1,6 +1,7 @@
 """A gateway in front of an HTCondor pool, with HTCondor's gridmanager at both of its doors."""
 
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from support.batch_pool import BatchPool
@@ -78,7 +79,13 @@ def test_routes_and_requests_reach_the_right_slots(gateway, client, guest):
 def test_the_gridmanager_uses_the_arc_door_with_a_token_and_with_a_proxy(gateway, client):
     lines = "arguments = word\ntransfer_input_files = in\ntransfer_output_files = made"
     jobs = [
-        client.submit(f"arc {gateway.url}", file, 'echo "$1 $(id -un)"; cp in made', lines, {"in": "carried"})
+        client.submit(
+            f"arc {urlsplit(gateway.url).netloc}",
+            file,
+            'echo "$1 $(id -un)"; cp in made',
+            lines,
+            {"in": "carried"},
+        )
         for file in (
             client.credential(credential(gateway, name)) for name in ("BEARER_TOKEN_FILE", "X509_USER_PROXY")
         )

@@ -54,10 +54,6 @@ class World:
         credential = credential or self.analyst.credential
         return self.client.submit(f"condor {self.address}", credential, script, lines, **options)
 
-    def at_gateway(self, job):
-        """The id that the job has in the gateway's schedd."""
-        return eventually(lambda: job.ad.get("GridJobId")).split()[-1]
-
 
 @pytest.fixture(scope="module")
 def world(module_folder):
@@ -66,6 +62,8 @@ def world(module_folder):
         try:
             world.up()
             world.analyst = world.direct(world.token("analyst"))
+            # It waits for ever, and so spares each test the seconds that a gridmanager takes to start.
+            client.submit(f"condor absent 127.0.0.1:{client.port}", world.analyst.credential)
             yield world
         finally:
             world.site.close()
