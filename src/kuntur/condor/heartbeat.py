@@ -10,6 +10,7 @@ log = logging.getLogger(__name__)
 
 class Heartbeat:
     def __init__(self) -> None:
+        htcondor2.reload_config()  # the process may have changed its account, and with that its token
         self._timeout = int(htcondor2.param["KUNTUR_HEARTBEAT_TIMEOUT"])
         self._due = 0.0
 

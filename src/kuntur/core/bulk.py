@@ -41,3 +41,22 @@ class Bulk(Generic[Key, Item, Answer]):
                     if not answer.done():
                         answer.set_exception(error)
         del self._waiting[key], self._workers[key]
+
+
+class Lull:
+    """The end of a burst: nothing more came for `gap` seconds, or it has lasted for `longest`."""
+
+    def __init__(self, gap: float, longest: float) -> None:
+        self._gap, self._longest = gap, longest
+        self._over = asyncio.Event()
+        self._timer: asyncio.TimerHandle | None = None
+        self._latest = 0.0
+
+    def after_this(self) -> asyncio.Event:
+        loop = asyncio.get_running_loop()
+        if self._timer and not self._over.is_set():
+            self._timer.cancel()
+        else:
+            self._over, self._latest = asyncio.Event(), loop.time() + self._longest
+        self._timer = loop.call_at(min(loop.time() + self._gap, self._latest), self._over.set)
+        return self._over

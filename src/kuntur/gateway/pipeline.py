@@ -9,6 +9,7 @@ from collections.abc import Iterable
 
 from kuntur.auth.identity import Client
 from kuntur.condor.ads import Ad
+from kuntur.core.bulk import Lull
 from kuntur.core.errors import KunturError
 from kuntur.gateway.course import follow, let_go
 from kuntur.gateway.deputy.client import Session
@@ -35,6 +36,8 @@ class Pipeline:
         self.disks = Disks(places, works.config.min_free_disk)
         self._tasks: set[asyncio.Task[None]] = set()
         self._wiping: set[str] = set()
+        # A client that is sending jobs waits for each answer, and its jobs do not. So they go on in bulk, after it.
+        self._lull = Lull(gap=0.05, longest=3)
 
     def resume(self) -> None:
         for job in self.store.unfinished():
@@ -83,7 +86,7 @@ class Pipeline:
             passing = isinstance(error, StoreError | NotNowError | OSError)
             raise (NotNowError if passing else RefusalError)(str(error)) from None
         self.journal.audit("accepted", job=job.id, **who, vo=client.identity.vo)
-        self._follow(job)
+        self._follow(job, self._lull.after_this())
         return job
 
     async def _admit(self, job: Job) -> None:
@@ -112,8 +115,10 @@ class Pipeline:
             job.timeline.append((round(time.time(), 3), f"route {placement.route}, queue {placement.queue}"))
         await self.store.save(job)
 
-    def _follow(self, job: Job) -> None:
+    def _follow(self, job: Job, go: asyncio.Event | None = None) -> None:
         async def course() -> None:
+            if go:
+                await go.wait()
             await follow(self.works, job)
             del self.live[job.id]
             await let_go(self.works, job)

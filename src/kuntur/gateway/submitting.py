@@ -7,7 +7,7 @@ from dataclasses import replace
 from kuntur.batch import backend
 from kuntur.batch.backend import Batch
 from kuntur.core.messages import Size
-from kuntur.gateway.control import job_url
+from kuntur.gateway.control import batch_name, job_url
 from kuntur.gateway.description import JobError
 from kuntur.gateway.job import Job, Placement, State
 from kuntur.gateway.queues import memory_for, with_defaults
@@ -118,13 +118,16 @@ async def _prepare(works: Works, job: Job) -> Batch:
             edits = await call_out(works, job, State.SUBMIT, {"grami": grami})
         launch = _launch(works, job, await route(works, job))
         launch = read_grami(edits["grami"], launch) if "grami" in edits else launch
+    assert job.placement
+    lrms = batch_name(works.config.queues[job.placement.queue].kind)
     async with journal.waiting(job):
         launch, output = await stage_zero(
-            launch, job, session, works.catalog, lambda: works.control_files(job)
+            launch, job, session, works.catalog, lambda: works.control_files(job), lrms=lrms
         )
     if output.strip():
         journal.log(job, f"runtime environments: {output.strip()[-2000:]}")
-    assert job.placement
+    if launch.docker_image:
+        raise JobError("a runtime environment asks for HTCondor's docker universe, which the gateway does not use")
     asked, batch_queue = launch.resources, job.placement.resources.queue
     if asked.queue in works.config.queues:
         job.placement = replace(job.placement, queue=asked.queue)
