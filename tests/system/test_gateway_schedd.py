@@ -5,6 +5,7 @@ import select
 import signal
 import socket
 import time
+from pathlib import Path
 
 import pytest
 from support.condor_client import CondorClient, Direct
@@ -302,3 +303,29 @@ def test_killing_the_service_and_the_schedd_loses_no_job_and_runs_none_twice(wor
     client("condor_transfer_data", cluster)
     assert sorted(map(int, runs.read_text().split())) == list(range(30))
     assert [int((client.folder / f"{index}.out").read_text()) for index in range(30)] == list(range(30))
+
+
+def test_pool_accounts_a_forbidden_url_a_downtime_and_expiry(world, open_folder):
+    needs_root("for pool accounts")
+    accounts = {job_account(f"kunturpool00{number}") for number in (1, 2)}
+    rest = '[[gateway.identity.map]]\nvo = "trial"\naccount = ".kunturpool"\n'
+    other = Site(open_folder / "site", site('keep_sessions = "3s"', rest=rest, doors='["condor"]'))
+    try:
+        address = other.up().variables["KUNTUR_GATEWAY_SCHEDD"]
+        world.client.trust(other.home / "trust/certificates")
+        variables = ("BEARER_TOKEN_FILE", "X509_USER_PROXY")
+        clients = [
+            Direct(world.client, address, Path(other.variables[name]).read_text()) for name in variables
+        ]
+        eventually(lambda: clients[1].attempt("condor_q")[0] == 0)
+        jobs = [client.submit("id -un") for client in clients]
+        assert {client.output(job).strip() for client, job in zip(clients, jobs, strict=True)} == accounts
+        client = clients[0]
+        inward = client.submit(lines=f"transfer_input_files = https://127.0.0.1:{world.issuer.port}/jwks")
+        assert "127.0.0.1" in client.reach(inward, HELD)["HoldReason"]
+        other("gateway", "drain")
+        waiting = client.submit()
+        eventually(lambda: "draining" in client.ad(waiting).get("KunturWaitsFor", ""))
+        eventually(lambda: client("condor_q", "-allusers", "-af", "JobStatus") == f"{IDLE}\n")
+    finally:
+        other.close()

@@ -52,8 +52,10 @@ class HTCondor(Backend[HTCondorOptions]):
         try:
             self._submit(batch)
         except CommandError as error:
-            if _UNANSWERED.search(str(error)):
+            if isinstance(error, CommandTimeoutError) or _UNANSWERED.search(str(error)):
                 raise CommandTimeoutError(error) from None
+            with contextlib.suppress(OSError):
+                self._script(batch.tag).unlink()
             if _BUSY.search(str(error)):
                 raise BusyError(error) from None
             raise

@@ -26,7 +26,9 @@ from kuntur.gateway.schedd.steps import Step, reference_of
 log = logging.getLogger(__name__)
 
 _GLANCE = 0.1
-_BY_THE_CLOCK = 5  # between looks at a queue that holds jobs and does not change: for leases and retries
+_LONGEST_REST = 5
+_BY_THE_CLOCK = 600  # between looks at a queue that holds jobs and does not change
+_ENDINGS_AT_ONCE = 50  # each takes a call of its own, for which new jobs should not wait long
 _STARTING = 20  # for which a schedd may be silent before that is a trouble
 _EDITS_AT_ONCE = 4
 
@@ -82,8 +84,14 @@ class ScheddDoor:
                 log.warning("%s", trouble)
             self._trouble = trouble
             if rows or trouble:
-                self._due = min(self._due, time.monotonic() + (0.5 if trouble else _BY_THE_CLOCK))
-            await asyncio.sleep(min(max(rest, _GLANCE), _BY_THE_CLOCK))
+                self._due = min(self._due, time.monotonic() + (0.5 if trouble else self._next_deadline(rows)))
+            await asyncio.sleep(min(max(rest, _GLANCE), _LONGEST_REST))
+
+    def _next_deadline(self, rows: list[Ad]) -> float:
+        now = time.time()
+        leases = (whole(row.get("TimerRemove")) + 1 for row in rows)
+        retries = (refusal.retry_at or 0 for refusal in self._intake.refusals.values())
+        return min([_BY_THE_CLOCK, *(moment - now for moment in (*leases, *retries) if moment > now - 1)])
 
     async def _reconcile(self, rows: list[Ad]) -> list[str]:
         pipeline, intake, now = self._pipeline, self._intake, time.time()
@@ -104,7 +112,11 @@ class ScheddDoor:
         for ad in await self._queue.ads(new) if new else ():
             if steps.next_step(ad, None, now).take and reference_of(ad) in by_reference:
                 intake.take(ad)
-        return await self._write(planned)
+        endings = [plan for plan in planned if plan[2].clean and plan[2].move]
+        if len(endings) > _ENDINGS_AT_ONCE:
+            self._wake()
+        others = [plan for plan in planned if not (plan[2].clean and plan[2].move)]
+        return await self._write(others + endings[:_ENDINGS_AT_ONCE])
 
     def _step(self, row: Ad, job: Job | None, now: float) -> Step:
         step = steps.next_step(row, job, now)

@@ -118,6 +118,10 @@ def _queue(config: GatewayConfig, premises: GatewayPremises) -> dict[str, object
             "JobStatus =?= 5 && HoldReasonCode =?= 16",
             "send the job with its files: use the grid universe, or condor_submit -remote",
         ),
+        "Size": (
+            f"(TransferInputSizeMB ?: 0) <= {config.max_upload}",
+            f"the input files of one job may take {config.max_upload} MB",
+        ),
         "Client": (
             f'regexp("[.]client$", User) && !stringListMember(Owner, "{services}")',
             "submit with a token or a proxy that the site maps to an account",
@@ -164,7 +168,8 @@ def prepare_door(config: GatewayConfig, premises: GatewayPremises, trial: "Trial
     token = Issuer(premises.tools, Account.current()).token(_SUPERUSER)
     write_atomically(places.token, token + "\n", owner=premises.account.uid)
     private_folder(places.security_log.parent, premises.condor_account.uid)
-    write_atomically(places.schedd_only, f'DEBUG_TIME_FORMAT = "{secrets.token_hex(6)} %m/%d/%y %H:%M:%S "\n')
-    for path, mode in ((places.security_log.parent, 0o750), (places.schedd_only, 0o644)):
-        os.chown(path, -1, premises.account.gid)
-        path.chmod(mode)
+    os.chown(places.security_log.parent, -1, premises.account.gid)
+    places.security_log.parent.chmod(0o750)
+    if not places.schedd_only.exists():
+        time_format = f"{secrets.token_hex(6)} %m/%d/%y %H:%M:%S"
+        write_atomically(places.schedd_only, f'DEBUG_TIME_FORMAT = "{time_format} "\n', 0o644)
