@@ -56,6 +56,24 @@ def guest(gateway, client):
     )
 
 
+@pytest.fixture(scope="module", autouse=True)
+def arc_jobs(gateway, client):
+    """Sent at the start, for a gridmanager takes its time."""
+    lines = "arguments = word\ntransfer_input_files = in\ntransfer_output_files = made"
+    return [
+        client.submit(
+            f"arc {urlsplit(gateway.url).netloc}",
+            file,
+            'echo "$1 $(id -un)"; cp in made',
+            lines,
+            {"in": "carried"},
+        )
+        for file in (
+            client.credential(credential(gateway, name)) for name in ("BEARER_TOKEN_FILE", "X509_USER_PROXY")
+        )
+    ]
+
+
 def credential(gateway, variable):
     return Path(gateway.variables[variable]).read_text()
 
@@ -76,21 +94,8 @@ def test_routes_and_requests_reach_the_right_slots(gateway, client, guest):
     assert all(slot["RemoteUser"].startswith(f"{GUEST}@") for slot in slots)
 
 
-def test_the_gridmanager_uses_the_arc_door_with_a_token_and_with_a_proxy(gateway, client):
-    lines = "arguments = word\ntransfer_input_files = in\ntransfer_output_files = made"
-    jobs = [
-        client.submit(
-            f"arc {urlsplit(gateway.url).netloc}",
-            file,
-            'echo "$1 $(id -un)"; cp in made',
-            lines,
-            {"in": "carried"},
-        )
-        for file in (
-            client.credential(credential(gateway, name)) for name in ("BEARER_TOKEN_FILE", "X509_USER_PROXY")
-        )
-    ]
-    for job in jobs:
+def test_the_gridmanager_uses_the_arc_door_with_a_token_and_with_a_proxy(arc_jobs):
+    for job in arc_jobs:
         assert job.reach(COMPLETED)["ExitCode"] == 0
         assert (job.read(), job.read("made")) == (f"word {GUEST}\n", "carried")
 

@@ -7,8 +7,6 @@ from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kuntur.auth.idtokens import Issuer
-from kuntur.core.accounts import Account
 from kuntur.core.errors import KunturError
 from kuntur.core.files import private_folder, write_atomically
 from kuntur.core.privilege import closed_ancestor
@@ -165,8 +163,8 @@ def prepare_door(config: GatewayConfig, premises: GatewayPremises, trial: "Trial
     write_atomically(places.map, _MAP.format(certificates=places.certificates_map), 0o644)
     write_atomically(places.plugin, (resources.files(__package__) / "plugin.py").read_bytes(), 0o644)
     # HTCondor's tools take the first token by name.
-    token = Issuer(premises.tools, Account.current()).token(_SUPERUSER)
-    write_atomically(places.token, token + "\n", owner=premises.account.uid)
+    token = premises.tools.run("condor_token_create", "-identity", _SUPERUSER)
+    write_atomically(places.token, token, owner=premises.account.uid)
     private_folder(places.security_log.parent, premises.condor_account.uid)
     os.chown(places.security_log.parent, -1, premises.account.gid)
     places.security_log.parent.chmod(0o750)
