@@ -82,9 +82,9 @@ def test_a_tampered_file_stops_the_pilot_before_anything_runs(make_grid, open_fo
     marks.mkdir()
     marks.chmod(0o777)
     script(grid.folder, "mark.sh", f"touch {marks}/ran")
-    (open_folder / "python").write_text(
-        f'#!/bin/sh\nwhile [ ! -e {open_folder}/go ]; do sleep 0.1; done\nexec /usr/bin/python3 "$@"\n'
-    )
+    # Each "go" lets one pilot start.
+    wait = f'[ "$3" = -c ] || until rm {marks}/go 2>/dev/null; do sleep 0.1; done'
+    (open_folder / "python").write_text(f'#!/bin/sh\n{wait}\nexec /usr/bin/python3 "$@"\n')
     (open_folder / "python").chmod(0o755)
     grid("up")
     eventually(lambda: grid.pilots() == (0, 1))
@@ -93,7 +93,7 @@ def test_a_tampered_file_stops_the_pilot_before_anything_runs(make_grid, open_fo
         file for file in (grid.state / "factory/files").iterdir() if file.read_bytes().startswith(start)
     ]
     file.write_bytes(file.read_bytes() + b"\n")
-    (open_folder / "go").touch()
+    (marks / "go").touch()
     assert "did not have the right hash" in first_ended(grid)["reason"]
     assert list(marks.iterdir()) == []
 

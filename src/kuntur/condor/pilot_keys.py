@@ -8,13 +8,16 @@ from pydantic import AfterValidator, Field, model_validator
 
 from kuntur.condor.config import Knobs
 from kuntur.condor.expression import Expression
-from kuntur.core.attributes import AttributeName, Variables
+from kuntur.core.attributes import AttributeName, Attributes, Variables
 from kuntur.core.section import ConfigPath, Line, Section
 from kuntur.core.units import Seconds
+from kuntur.pilot.reserved import ENTRYS_ATTRIBUTE, ENTRYS_SETTING
 
 LARGEST_FILE = 1024**3
 MOST_FILES = 200
-CONTAINER_TEST = 120
+_TO_FETCH_FILES = 600
+# The attributes in which an offer tells its entry's container keys.
+SITE_POLICY, SITE_IMAGE, SITE_FOLDERS = "GLIDEIN_SINGULARITY_REQUIRE", "KunturSiteImage", "KunturSiteFolders"
 
 
 def _below(folder: str) -> str:
@@ -61,6 +64,8 @@ class Script(_Named):
     """Put before those names. May be empty."""
     container: bool = False
     """Run it in the default container image, where jobs get one."""
+    cleanup: bool = False
+    """Run it when the pilot leaves, in place of before it joins."""
 
 
 class File(_Named):
@@ -70,6 +75,14 @@ class File(_Named):
     """It is a tarball, to unpack into this folder."""
     key: AttributeName | None = None
     """The key of `glidein_config` that gets its path, or that of the folder."""
+    condor_config: bool = False
+    """It is a piece of the startd's configuration."""
+
+    @model_validator(mode="after")
+    def _one_use(self) -> Self:
+        if self.unpack and self.condor_config:
+            raise ValueError("set unpack or condor_config, not both")
+        return self
 
 
 class Shipments(Section):
@@ -88,6 +101,8 @@ class Shipments(Section):
         if len(paths) > MOST_FILES:
             raise ValueError(f"scripts, files and wrappers name more than {MOST_FILES} files")
         names = [path.name for path in paths.values()]
+        if folders := [key for key, path in paths.items() if path.name in ("", "..")]:
+            raise ValueError(f"{folders[0]} must name a file")
         if twice := [key for key, path in paths.items() if names.count(path.name) > 1]:
             raise ValueError(f'{twice[-1].partition("[")[0]} has the name "{paths[twice[-1]].name}" twice')
         return self
@@ -122,7 +137,9 @@ class Shipments(Section):
         return problems
 
     def script_seconds(self) -> int:
-        return sum(script.timeout or self.script_timeout for script in self.scripts)
+        """The longest that its files and scripts hold a pilot up."""
+        timeouts = (script.timeout or self.script_timeout for script in self.scripts if not script.cleanup)
+        return sum(timeouts) + _TO_FETCH_FILES * bool(self.files)
 
 
 def _bind(bind: str) -> str:
@@ -167,5 +184,32 @@ class Wishes(Section):
     """The program on the node. Default: `apptainer` or `singularity` on the PATH, then OSG's in CVMFS."""
 
     def check_seconds(self) -> int:
-        containers = CONTAINER_TEST if self.containers in ("preferred", "required") else 0
+        """The longest that its checks of the node take."""
+        from kuntur.pilot.containers import TEST_SECONDS
+
+        containers = TEST_SECONDS if self.containers in ("preferred", "required") else 0
         return containers + (self.cvmfs_timeout if self.cvmfs or self.cvmfs_optional else 0)
+
+
+class VoKeys(Wishes, Shipments):
+    attrs: Attributes = Field(default_factory=dict)
+    """Attributes of the slot. A group's override the frontend's, and an entry's override both."""
+
+    @model_validator(mode="after")
+    def _leaves_the_entry_alone(self) -> Self:
+        taken = [name for name in (*self.attrs, *self.expressions) if ENTRYS_ATTRIBUTE.fullmatch(name)]
+        if taken := taken + [name for name in self.settings if ENTRYS_SETTING.fullmatch(name)]:
+            raise ValueError(
+                f'"{taken[0]}" is part of a pilot\'s size, limits or identity, which its entry sets'
+            )
+        return self
+
+
+class Index(Section):
+    """A payload's first file. Each path in it is `/HASH/NAME`, and stands for no file of any host."""
+
+    vo: VoKeys = Field(default_factory=VoKeys)
+    group: VoKeys = Field(default_factory=VoKeys)
+
+    def seconds(self) -> int:
+        return sum(keys.script_seconds() + keys.check_seconds() for keys in (self.vo, self.group))

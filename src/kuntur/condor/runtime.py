@@ -18,6 +18,7 @@ _PILOT_PROGRAMS = (
     "sbin/condor_startd",
     "sbin/condor_starter",
     "sbin/condor_procd",
+    "bin/condor_config_val",
     "bin/condor_ping",
     "libexec/condor_chirp",
     "libexec/condor_gpu_discovery",

@@ -5,19 +5,15 @@ from typing import Annotated
 
 from pydantic import AfterValidator, PlainValidator
 
-Scalar = bool | int | float | str
+from kuntur.pilot.reserved import SET_BY_THE_PILOT
 
-_SET_BY_THE_PILOT = re.compile(
-    r"cpus|memory|disk|gpus|start|requirements|name|partitionable|my|target|true|false|undefined|error|is|isnt"
-    r"|kuntur.*|glidein_(toretire|todie|entry_name)|glideclient_group",
-    re.IGNORECASE,
-)
+Scalar = bool | int | float | str
 
 
 def _attribute_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         raise ValueError(f'"{name}" is not a ClassAd attribute name: use letters, digits and "_"')
-    if _SET_BY_THE_PILOT.fullmatch(name):
+    if SET_BY_THE_PILOT.fullmatch(name):
         raise ValueError(
             f'"{name}" is reserved: the pilot sets it, from the entry\'s own keys where it has them'
         )

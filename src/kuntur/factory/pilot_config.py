@@ -4,10 +4,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from kuntur.condor.pilot_keys import Shipments, Wishes
+from kuntur.condor.pilot_keys import SITE_FOLDERS, SITE_IMAGE, SITE_POLICY, Shipments, Wishes
+from kuntur.core.attributes import Scalar
 from kuntur.core.payload import Payload
 from kuntur.core.section import Line
 from kuntur.core.units import Seconds
+
+_TO_FETCH_CONDOR = 300
 
 
 class FactoryPilotConfig(Shipments):
@@ -31,4 +34,17 @@ class PilotConfig(Wishes, Shipments):
     def preparation(self, payload: Payload, factory: FactoryPilotConfig | None = None) -> int:
         """The longest that a pilot may take from its start until it joins."""
         scripts = self.script_seconds() + (factory.script_seconds() if factory else 0)
-        return 2 * self.connect_timeout + scripts + self.check_seconds() + payload.seconds
+        return _TO_FETCH_CONDOR + 2 * self.connect_timeout + scripts + self.check_seconds() + payload.seconds
+
+    def advertised(self) -> dict[str, Scalar]:
+        """For the entry's offer: what frontends must know of these keys to plan."""
+        from kuntur.pilot.cvmfs import attribute
+
+        attrs: dict[str, Scalar] = dict.fromkeys(map(attribute, self.cvmfs), True)
+        if self.containers:
+            attrs[SITE_POLICY] = self.containers.upper()
+        if self.container_image:
+            attrs[SITE_IMAGE] = self.container_image
+        if self.container_folders is not None:
+            attrs[SITE_FOLDERS] = ",".join(self.container_folders)
+        return attrs

@@ -17,16 +17,17 @@ class Shelf:
         folder.mkdir(exist_ok=True)
         self.folder = folder
         self._digests: dict[tuple[Path, int, int], str] = {}
+        self._sound: dict[str, tuple[int, int, int]] = {}
 
     def put(self, content: bytes) -> str:
         digest = hashlib.sha256(content).hexdigest()
-        if not self._keep(digest):
+        if not self.keep(digest):
             write_atomically(self.folder / digest, content)
         return digest
 
     def put_file(self, path: Path) -> str:
         version = (path, path.stat().st_mtime_ns, path.stat().st_size)
-        if version not in self._digests or not self._keep(self._digests[version]):
+        if version not in self._digests or not self.keep(self._digests[version]):
             self._digests[version] = self.put(path.read_bytes())
         return self._digests[version]
 
@@ -34,13 +35,24 @@ class Shelf:
         for file in self.folder.iterdir():
             if file.stat().st_atime < time.time() - unused_for:
                 file.unlink()
+                self._sound.pop(file.name, None)
 
-    def _keep(self, digest: str) -> bool:
-        """Mark it as used, if it is there."""
+    def keep(self, digest: str) -> bool:
+        """Mark it as used, if it is there. One that has been damaged is removed, so that it is put there anew."""
         file = self.folder / digest
-        if file.exists():
-            os.utime(file, (time.time(), file.stat().st_mtime))
-        return file.exists()
+        try:
+            facts = file.stat()
+            version = (facts.st_ino, facts.st_mtime_ns, facts.st_size)
+            if self._sound.get(digest) != version:
+                with file.open("rb") as content:
+                    if hashlib.file_digest(content, "sha256").hexdigest() != digest:
+                        file.unlink()
+                        return False
+                self._sound[digest] = version
+            os.utime(file, ns=(time.time_ns(), facts.st_mtime_ns))
+        except FileNotFoundError:
+            return False
+        return True
 
 
 @cache
@@ -49,7 +61,7 @@ def pilot_zipapp() -> bytes:
     sources = {
         f"kuntur/pilot/{file.name}": file.read_bytes()
         for file in resources.files("kuntur.pilot").iterdir()
-        if file.name.endswith(".py")
+        if file.name.endswith((".py", ".sh"))
     }
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:

@@ -3,23 +3,34 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import os
+import signal
 import sys
-import tarfile
 import time
 import traceback
-import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 from kuntur.pilot import processes, validation
-from kuntur.pilot.bootstrap import CRASHED, STARTD_DIED, PilotError, download, ignore_stop_signals
+from kuntur.pilot.bootstrap import (
+    CANNOT_JOIN,
+    CRASHED,
+    STARTD_DIED,
+    PilotError,
+    download,
+    ignore_stop_signals,
+)
 from kuntur.pilot.history import History
 from kuntur.pilot.manifest import Manifest
+from kuntur.pilot.outfit import Outfit
 from kuntur.pilot.report import Reporter
 from kuntur.pilot.startd import Startd
 
 _TICK = 0.5
 _TIME_TO_BE_MATCHED = 10
 _LAST_REPORT_PATIENCE = 8
+_CLEANUP, _HURRIED_CLEANUP = 60, 5
 
 
 class Flight:
@@ -38,6 +49,7 @@ class Flight:
         self._die_at = int(started + manifest["runs_for"])
         self._reporter = Reporter(arguments.factory, arguments.id, secrets)
         self._startd = Startd(self._folder, manifest, arguments.id)
+        self._outfit = Outfit(self._folder, manifest, self._reporter.log)
         self._drained = False
         self._history = History(self._folder / "history")
 
@@ -64,25 +76,28 @@ class Flight:
         return status
 
     def _prepare(self) -> None:
-        manifest = self._manifest
         validation.check_disk(self._folder)
-        self._reporter.arrive(self._arguments.patience)
-        (self._folder / "scripts").mkdir()
-        scripts = [self._download(digest, f"scripts/{name}") for name, digest in manifest["scripts"]]
-        bundle = self._download(manifest["condor"], "condor.tar.gz")
-        with tarfile.open(bundle, "r|gz", bufsize=1 << 18) as archive, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about extraction filters: the hash has vouched for the archive
-            archive.extractall(self._folder)
-        bundle.unlink()
-        for script in scripts:
-            output = validation.check_script(script, manifest["script_timeout"])
-            self._reporter.log(f"{script.name} passed {output.strip()[-500:]}")
-        self._startd.configure(self._reporter.token(), self._retire_at, self._die_at)
-        validation.check_condor(self._startd, manifest)
-        self._startd.await_pool(self._arguments.patience)
+        with _within(self._manifest["joins_within"]):
+            self._reporter.arrive(self._arguments.patience)
+            self._outfit.fetch(self._download)
+            self._outfit.prepare(self._startd, self._facts())
+            self._startd.configure(self._reporter.token(), self._retire_at, self._die_at, self._outfit.extras)
+            if self._outfit.scripts or self._manifest["vo_settings"]:
+                validation.check_configuration(self._startd)
+            self._startd.await_pool(self._arguments.patience)
 
-    def _download(self, digest: str, name: str) -> Path:
-        return Path(download(self._arguments, digest, str(self._folder / name)))
+    def _download(self, digest: str, path: Path) -> Path:
+        return Path(download(self._arguments, digest, str(path)))
+
+    def _facts(self) -> dict[str, str]:
+        """For glidein_config."""
+        return {
+            "GLIDEIN_UUID": self._arguments.id,
+            "GLIDEIN_STARTUP_PID": str(os.getpid()),
+            "GLIDEIN_ToRetire": str(self._retire_at),
+            "GLIDEIN_ToDie": str(self._die_at),
+            "CONDORG_SUBCLUSTER": self._arguments.id.partition(".")[2],
+        }
 
     def _work(self) -> str:
         """Returns why it is time to leave."""
@@ -103,7 +118,9 @@ class Flight:
                     self._reporter.send(patience=600, used=True)
             elif not leaving and (leaving := self._reason_to_leave(time.monotonic() - last_busy, used)):
                 self._startd.drain()
-            processes.reap_orphans(but=self._startd.pid)
+            if periodic := self._outfit.periodic:
+                periodic.tick()
+            processes.reap_orphans(but=[self._startd.pid, *(periodic.pids if periodic else [])])
             self._startd.wait(_TICK)
         if not leaving:
             self._reporter.log(self._startd.last_words())
@@ -121,7 +138,10 @@ class Flight:
 
     def _land(self, reason: str, failed: bool) -> None:
         self._startd.stop()
-        processes.end_descendants()
+        if self._outfit.scripts:
+            with contextlib.suppress(OSError):  # such as a full disk
+                self._outfit.scripts.clean_up(_CLEANUP if self._drained or failed else _HURRIED_CLEANUP)
+        processes.end_all()
         self._history.catch_up()
         self._reporter.log(f"leaving after {self._history.jobs} jobs: {reason}")
         sender = self._reporter.send(
@@ -132,3 +152,18 @@ class Flight:
             **self._history.totals(),
         )
         sender.join(_LAST_REPORT_PATIENCE)
+
+
+@contextlib.contextmanager
+def _within(seconds: int) -> Iterator[None]:
+    """Each step has its own limit. This one is for a download that trickles."""
+
+    def give_up(*_: object) -> None:
+        raise PilotError(CANNOT_JOIN, f"it was not ready within {seconds} s")
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(seconds)
+    try:
+        yield
+    finally:
+        signal.alarm(0)

@@ -6,28 +6,54 @@ import contextlib
 import ctypes
 import os
 import signal
-from collections.abc import Iterator
+import time
+from collections import defaultdict
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 _PR_SET_CHILD_SUBREAPER = 36
+_prctl = ctypes.CDLL(None).prctl  # looked up now, for it is called between fork and exec
 
 
 def adopt_orphans() -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
 
-def reap_orphans(but: int | None) -> None:
+def reap_orphans(but: Container[int | None]) -> None:
     with contextlib.suppress(ChildProcessError):
-        while (dead := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)) and dead.si_pid != but:
+        while (
+            dead := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        ) and dead.si_pid not in but:
             os.waitpid(dead.si_pid, 0)
 
 
-def end_descendants() -> None:
-    """Each round hands us the children of those that it ended."""
-    while children := [pid for pid, parent, _ in _processes() if parent == os.getpid()]:
-        for pid in children:
-            os.kill(pid, signal.SIGKILL)
-            os.waitpid(pid, 0)
+def end_descendants(of: int) -> None:
+    """Of a process that adopts orphans. None is waited for: one that is stuck on a hung mount cannot die."""
+    signalled: set[int] = set()
+    while fresh := _descendants(of) - signalled:
+        for pid in fresh:
+            with contextlib.suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+        signalled |= fresh
+
+
+def end_all() -> None:
+    """Gives them a moment to go, so that none still writes in the folder that is about to be removed."""
+    end_descendants(os.getpid())
+    deadline = time.monotonic() + 2
+    while _descendants(os.getpid()) and time.monotonic() < deadline:
+        time.sleep(0.01)
+        reap_orphans(but=())
+
+
+def _descendants(of: int) -> set[int]:
+    children = defaultdict(list)
+    for pid, parent, _ in _processes():
+        children[parent].append(pid)
+    family = children.pop(of, [])
+    for pid in family:
+        family += children.pop(pid, [])
+    return set(family)
 
 
 def end_childless(parent: int, program: bytes) -> None:

@@ -15,9 +15,11 @@ import urllib.parse
 from pathlib import Path
 
 from kuntur.pilot.bootstrap import CANNOT_JOIN, PilotError
+from kuntur.pilot.extras import Extras
 from kuntur.pilot.knobs import ISOLATED, render, verbatim, without_condor
 from kuntur.pilot.manifest import Manifest
 from kuntur.pilot.processes import end_childless
+from kuntur.pilot.reserved import ENTRYS_SETTING
 from kuntur.pilot.script import Result, run_script
 
 _PR_SET_PDEATHSIG = 1
@@ -32,15 +34,25 @@ class Startd:
         self._process: subprocess.Popen[bytes] | None = None
         self._environment = without_condor(os.environ) | {"CONDOR_CONFIG": str(folder / "condor_config")}
 
-    def configure(self, token: str, retire_at: int, die_at: int) -> None:
+    def make_folders(self) -> None:
         for name in ("log", "execute", "lock", "spool", "tokens"):
             (self._folder / name).mkdir(mode=0o700)
+
+    def configure(self, token: str, retire_at: int, die_at: int, extras: Extras) -> None:
         (self._folder / "tokens/pilot").touch(0o600)
         (self._folder / "tokens/pilot").write_text(token + "\n")
-        knobs = {**ISOLATED, **self._daemon_knobs(), **self._slot_knobs(retire_at, die_at)}
-        (self._folder / "condor_config").write_text(
-            render(knobs) + render(self._manifest["settings"]), "utf-8"
-        )
+        usual = {**ISOLATED, **self._daemon_knobs(), **_job_knobs(extras.environment)}
+        slot = self._slot_knobs(retire_at, die_at, extras)
+        # The last word wins. A blank line ends a value that would run on.
+        parts = [
+            render(usual),
+            render(extras.knobs),
+            *(f"include : {verbatim(path)}\n" for path in extras.includes),
+            render(self._manifest["vo_settings"]),
+            render({name: value for name, value in usual.items() if ENTRYS_SETTING.fullmatch(name)} | slot),
+            render(self._manifest["settings"]),
+        ]
+        (self._folder / "condor_config").write_text("\n".join(parts), "utf-8", errors="surrogateescape")
 
     def _daemon_knobs(self) -> dict[str, object]:
         address = _address_towards(self._manifest["collector"])
@@ -71,7 +83,6 @@ class Startd:
             "UID_DOMAIN": f"{self._pilot}.pilot.invalid",
             "FILESYSTEM_DOMAIN": "$(UID_DOMAIN)",
             "FILETRANSFER_PLUGINS": "$(LIBEXEC)/curl_plugin,$(LIBEXEC)/data_plugin",
-            "STARTER_JOB_ENVIRONMENT": "PATH=/usr/local/bin:/usr/bin:/bin",
             "RUNBENCHMARKS": "false",
             "JAVA": "",
             "DOCKER": "",
@@ -82,10 +93,10 @@ class Startd:
             "KILLING_TIMEOUT": _GRACE - 5,
         }
 
-    def _slot_knobs(self, retire_at: int, die_at: int) -> dict[str, object]:
+    def _slot_knobs(self, retire_at: int, die_at: int, extras: Extras) -> dict[str, object]:
         manifest = self._manifest
         attrs = {
-            **manifest["attrs"],
+            **extras.attrs,
             "KunturPilot": f'"{self._pilot}"',
             "GLIDEIN_ToRetire": retire_at,
             "GLIDEIN_ToDie": die_at,
@@ -93,6 +104,7 @@ class Startd:
         }
         free_disk = shutil.disk_usage(self._folder).free // 1024**2
         in_time = "time() < MY.GLIDEIN_ToRetire && (time() + TARGET.MaxRuntime > MY.GLIDEIN_ToDie) =!= true"
+        clauses = [verbatim(manifest["start"]), *extras.start, "$(START)"]
         return {
             "NUM_CPUS": manifest["cpus"],
             "MEMORY": manifest["memory"],
@@ -100,17 +112,15 @@ class Startd:
             "NUM_SLOTS_TYPE_1": 1,
             "SLOT_TYPE_1": "100%",
             "SLOT_TYPE_1_PARTITIONABLE": "true",
-            # The planner packs jobs by what they ask for.
-            "MODIFY_REQUEST_EXPR_REQUESTMEMORY": "quantize(RequestMemory, {1})",
             **self._gpu_knobs(),
-            "START": verbatim(f"{in_time} && ({manifest['start']})"),
+            "START": " && ".join([in_time, *(f"({clause})" for clause in clauses)]),
             # An idle pilot asks its startd to go; a job that slipped in just before still runs to its end.
             "MAXJOBRETIREMENTTIME": manifest["runs_for"],
             "SHUTDOWN_GRACEFUL_TIMEOUT": manifest["runs_for"],
-            "CLAIM_WORKLIFE": 1200,
+            "STARTD_CRON_JOBLIST": " ".join(["$(STARTD_CRON_JOBLIST)", *extras.cron_jobs]),
             # With the slot's prefix, an attribute cannot be taken for a setting of the same name.
-            "STARTD_ATTRS": " ".join(attrs),
-            **{f"SLOT_TYPE_1_{name}": verbatim(value) for name, value in attrs.items()},
+            "STARTD_ATTRS": " ".join(["$(STARTD_ATTRS)", *attrs]),
+            **{f"SLOT_TYPE_1_{name}": value for name, value in attrs.items()},
         }
 
     def _gpu_knobs(self) -> dict[str, object]:
@@ -186,6 +196,20 @@ class Startd:
         files = [self._folder / "log" / name for name in ("StartLog", "output")]
         text = "".join(file.read_text("utf-8", errors="replace") for file in files if file.exists())
         return "\n".join(text.splitlines()[-8:])
+
+
+def _job_knobs(environment: dict[str, str]) -> dict[str, object]:
+    pairs = (
+        f"{name}={value}" for name, value in {"PATH": "/usr/local/bin:/usr/bin:/bin", **environment}.items()
+    )
+    quoted = " ".join("'" + pair.replace("'", "''").replace('"', '""') + "'" for pair in pairs)
+    return {
+        "STARTER_JOB_ENVIRONMENT": verbatim(f'"{quoted}"'),
+        "START": "true",
+        "CLAIM_WORKLIFE": 1200,
+        # The planner packs jobs by what they ask for.
+        "MODIFY_REQUEST_EXPR_REQUESTMEMORY": "quantize(RequestMemory, {1})",
+    }
 
 
 def _address_towards(collector: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from kuntur.pilot.bootstrap import INVALID_NODE, PilotError
 from kuntur.pilot.manifest import Manifest
-from kuntur.pilot.script import run_script
 from kuntur.pilot.startd import Startd
 
 _LEAST_DISK = 250  # MB, of which HTCondor takes about 60
@@ -20,18 +19,8 @@ def check_disk(folder: Path) -> None:
         raise PilotError(INVALID_NODE, f"{folder.parent} has only {free} MB free; set the entry's work_dir")
 
 
-def check_script(script: Path, timeout: int) -> str:
-    """Returns its output."""
-    script.chmod(0o700)
-    result = run_script([str(script)], timeout=timeout, cwd=str(script.parent))
-    if result.timed_out:
-        raise PilotError(INVALID_NODE, f"{script.name} did not end within {timeout} s")
-    if result.status != 0:
-        raise PilotError(INVALID_NODE, f"{script.name}: {result.complaint}")
-    return result.stdout
-
-
-def check_condor(startd: Startd, manifest: Manifest) -> None:
+def count_gpus(startd: Startd, manifest: Manifest) -> int:
+    """It is also the first test of whether HTCondor runs here."""
     extra = manifest["settings"].get("GPU_DISCOVERY_EXTRA", "").split()
     probe = startd.tool("libexec/condor_gpu_discovery", *extra)
     if probe.status != 0:
@@ -39,7 +28,14 @@ def check_condor(startd: Startd, manifest: Manifest) -> None:
         raise PilotError(INVALID_NODE, f"{cause}: {probe.complaint}")
     listed = probe.stdout.partition("DetectedGPUs=")[2].partition("\n")[0]
     found = listed.count(",") + 1 if listed.startswith('"') else 0
-    if found < manifest["gpus"]:
+    if found < manifest["gpus"] and "gpus" not in manifest["detect"]:
         raise PilotError(
             INVALID_NODE, f"it has {found} of the {manifest['gpus']} GPUs that the entry promises"
         )
+    return found
+
+
+def check_configuration(startd: Startd) -> None:
+    probe = startd.tool("bin/condor_config_val", "START")
+    if probe.status != 0:
+        raise PilotError(INVALID_NODE, f"HTCondor cannot read its configuration: {probe.complaint}")
