@@ -38,7 +38,7 @@ ALLOW_ADMINISTRATOR = {user}@theirs, condor@*
 ALLOW_DAEMON = $(ALLOW_ADMINISTRATOR)
 ALLOW_NEGOTIATOR = $(ALLOW_ADMINISTRATOR)
 ALLOW_READ = *@theirs
-ALLOW_ADVERTISE_STARTD = pilot@theirs, guest@theirs
+ALLOW_ADVERTISE_STARTD = pilot@theirs, guest@theirs, *@pilots.theirs
 NEGOTIATOR_INTERVAL = 2
 NEGOTIATOR_CYCLE_DELAY = 1
 NEGOTIATOR_MIN_INTERVAL = 1
@@ -62,7 +62,7 @@ class ExistingPool:
     def __init__(self, folder):
         self.folder = folder
         self.port = free_port("127.0.0.1", set())
-        self.account, _ = accounts_for(AccountsConfig())
+        (self.account,) = accounts_for(AccountsConfig(), "services")
         runtime = find_runtime(CondorConfig(), lambda *_: None)
         for name in ("log", "lock", "spool", "spool2", "tokens"):
             private_folder(folder / name, self.account.uid)

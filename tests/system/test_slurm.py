@@ -131,7 +131,7 @@ def test_a_job_whose_pilot_slurm_ends_runs_again(make_grid, slurm, gate):
 
 
 def test_cancelling_queued_pilots_spares_one_that_has_started(slurm, open_folder):
-    _, account = accounts_for(AccountsConfig())
+    _, account = accounts_for(AccountsConfig(), "services", "pilots")
     backend = Backend(SlurmOptions(slurm_conf=slurm.conf), Place("test", open_folder, account))
     backend.submit(Batch("tag", 3, "exec sleep 600", Size(10, 100, 100), 600))  # the node has room for one
 

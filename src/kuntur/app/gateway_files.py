@@ -8,7 +8,7 @@ from pathlib import Path
 from kuntur.app.gateway_knobs import gateway_config
 from kuntur.app.instance import Instance
 from kuntur.app.processes import service_script
-from kuntur.auth.idtokens import Issuer
+from kuntur.auth.idtokens import SigningKey
 from kuntur.condor.runtime import Runtime, fingerprint
 from kuntur.core.accounts import Account
 from kuntur.core.errors import BadInputError
@@ -81,10 +81,11 @@ def _hand_out_tokens(instance: Instance) -> None:
     folder = premises.folder / "secrets"
     _open_folder(folder, 0o711)
     _open_folder(folder / "tokens", 0o711)
-    key = private_folder(folder / "keys") / "POOL"
+    key = premises.signing_key
+    private_folder(key.parent)
     if not key.exists():
         write_atomically(key, secrets.token_hex(32))
     for account in {Account.current(), premises.account}:
-        token = Issuer(premises.tools, Account.current()).token(f"{account.name}@{premises.domain}")
+        token = SigningKey(key, premises.domain).token(f"{account.name}@{premises.domain}")
         own = private_folder(folder / "tokens" / account.name, account.uid)
         write_atomically(own / "token", token + "\n", owner=account.uid)

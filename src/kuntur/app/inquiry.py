@@ -5,14 +5,16 @@ import re
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from kuntur.app.instance import Instance
 from kuntur.condor.ads import Ad, job_id
-from kuntur.condor.board import Board
 from kuntur.core.errors import BadInputError, KunturError
 from kuntur.core.messages import Offer
 from kuntur.frontend import why
+from kuntur.frontend.factories import merged
 from kuntur.frontend.learning import Lessons
+from kuntur.frontend.links import Links
 from kuntur.frontend.model import Shape, Snapshot
 from kuntur.frontend.observer import Observer
 from kuntur.frontend.queue import waiting
@@ -26,17 +28,23 @@ _FULL = "{} already runs as many jobs as MAX_JOBS_RUNNING allows, so more pilots
 class Inquiry:
     def __init__(self, instance: Instance) -> None:
         self.config = instance.config.require_frontend()
-        self._has_entries = bool(instance.config.factory and instance.config.factory.entries)
+        self._has_entries = bool(
+            self.config.factories or (instance.config.factory and instance.config.factory.entries)
+        )
         self._fewest_failures: dict[str, int] = {}
         self._premises = instance.frontend_premises
-        self._board = Board(Offer, instance.layout.condor_config)
+        self.links = Links(self.config, self._premises, config_file=instance.layout.condor_config)
         self._observer = Observer(self.config, self._premises)
 
     def offers(self) -> list[Offer]:
-        return self._board.read()
+        return self.links.await_answers().offers()
+
+    def offer(self, name: str) -> Offer:
+        return merged(self.links.await_answers().copies_of(name))
 
     def snapshot(self) -> Snapshot:
-        return self._observer.snapshot(self.offers(), _PATIENCE)
+        snapshot = self._observer.snapshot(self.offers(), _PATIENCE)
+        return replace(snapshot, unknown=[*snapshot.unknown, *self.links.troubles()])
 
     def full_schedds(self) -> list[str]:
         return [_FULL.format(each) for each in find_schedds(self.config, self._premises) if each.room() == 0]

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from kuntur.app.config import Config
 from kuntur.app.layout import Layout
 from kuntur.app.network import PORTS
-from kuntur.auth.idtokens import Issuer
+from kuntur.auth.idtokens import SigningKey
 from kuntur.condor.runtime import Runtime
 from kuntur.condor.tools import Tools
 from kuntur.core.accounts import Account
@@ -41,6 +41,7 @@ class Instance(BaseModel):
     listen_address: str
     port: int
     web_port: int
+    vo_accounts: dict[str, Account] = {}
     gateway_port: int = 0
     gateway_condor_port: int = 0
     gateway_runtime: Runtime | None = None
@@ -80,13 +81,11 @@ class Instance(BaseModel):
         return Tools(self.runtime, config_file, frontend.query_timeout if frontend else self.tools.timeout)
 
     @property
-    def issuer(self) -> Issuer:
-        return Issuer(self.tools, self.services_account)
+    def issuer(self) -> SigningKey:
+        return SigningKey(self.layout.signing_key, self.domain)
 
-    @property
-    def pilot_identity(self) -> str:
-        # In a domain of its own, so that it is never the owner, whatever the owner is called.
-        return f"pilot@pilots.{self.domain}"
+    def frontend_identity(self, vo: str) -> str:
+        return f"{vo}@frontends.{self.domain}"
 
     @property
     def ports(self) -> dict[str, int]:
@@ -119,7 +118,16 @@ class Instance(BaseModel):
     @property
     def factory_premises(self) -> FactoryPremises:
         address, url = (self.listen_address, self.web_port), f"http://{self.host}:{self.web_port}"
-        return FactoryPremises(self.id, self.layout.role("factory"), self.pilots_account, address, url)
+        return FactoryPremises(
+            self.id,
+            self.layout.role("factory"),
+            self.pilots_account,
+            address,
+            url,
+            self.tools,
+            f"{self.listen_address}:{self.port}",
+            self.vo_accounts,
+        )
 
     @property
     def frontend_premises(self) -> FrontendPremises:
@@ -129,6 +137,9 @@ class Instance(BaseModel):
             tools=self.pool_tools,
             collector=pool.collector if pool else f"{self.host}:{self.port}",
             queue_log=None if pool else self.layout.queue_log,
-            issuer=self.issuer,
-            pilot_identity=self.pilot_identity,
+            signing_key=self.layout.signing_key,
+            domain=self.domain,
+            revoked=self.layout.revoked,
+            instance=self.id,
+            has_factory=bool(self.config.factory),
         )

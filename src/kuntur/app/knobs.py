@@ -3,33 +3,58 @@
 from pathlib import Path
 
 from kuntur.app.instance import Instance
+from kuntur.app.vo_knobs import vo_collectors
+from kuntur.auth.idtokens import pilot_identity
+from kuntur.auth.revocation import revocation_expression, revoked
 from kuntur.condor.runtime import Runtime
 from kuntur.core.accounts import Account
 from kuntur.frontend.config import PoolConfig
 from kuntur.pilot.knobs import ISOLATED, render, verbatim
 
 _FAMILY = "condor@family, condor@parent, condor@child"
+_WHO = "AuthenticatedIdentity"
 HEADER = "# Written by Kuntur at each start. Put changes under [condor.settings] in kuntur.toml.\n"
 
 
-def daemon_config(instance: Instance) -> str:
+def daemon_config(instance: Instance, more_daemons: list[str], more: dict[str, object]) -> str:
     layout, owner = instance.layout, f"{instance.services_account.name}@{instance.domain}"
+    collectors, their_settings = vo_collectors(instance, f"{owner}, {_FAMILY}", _mark(layout.logs))
     own = [
         "SHARED_PORT",
         "COLLECTOR",
         *(["NEGOTIATOR", "SCHEDD"] if instance.config.has_builtin_pool else []),
     ]
+    pilots = ", ".join(pilot_identity("*", instance.domain, cloud=cloud) for cloud in (False, True))
+    in_a_cloud = f'regexp("@cloud[.]", {_WHO})'
     knobs = {
         **ISOLATED,
         **places(instance.runtime, layout.condor, instance.services_account),
         **network(instance, instance.port),
         **security(layout.secrets, instance.domain, owner),
-        "ALLOW_ADVERTISE_STARTD": f"{owner}, {_FAMILY}, {instance.pilot_identity}",
+        "ALLOW_ADVERTISE_STARTD": f"{owner}, {_FAMILY}, {pilots}",
         # The right to advertise would otherwise bring the right to read every job and ad.
-        "DENY_READ": instance.pilot_identity,
-        **daemons(own, instance.config.pilot_roles, layout.logs, layout.condor / "service"),
+        "DENY_READ": pilots,
+        "COLLECTOR_REQUIREMENTS": f"{in_a_cloud} =!= true || GLIDEIN_Entry_Name =?= splitUserName({_WHO})[0]",
+        "SEC_TOKEN_REVOCATION_EXPR": revocation_expression(revoked(layout.revoked)),
+        **daemons(
+            own + collectors + more_daemons,
+            instance.config.pilot_roles,
+            layout.logs,
+            layout.condor / "service",
+        ),
     }
-    return HEADER + render(knobs | POOL) + render(instance.config.condor.settings)
+    return HEADER + render(knobs | POOL | their_settings | more) + render(instance.config.condor.settings)
+
+
+def link_config(instance: Instance, factory: str) -> str:
+    """The frontend's token for that factory and nothing else."""
+    knobs = {
+        **ISOLATED,
+        **places(instance.runtime, instance.layout.condor, instance.services_account),
+        "SEC_TOKEN_DIRECTORY": f"{verbatim(instance.layout.secrets)}/factory-{factory}/$(USERNAME)",
+        "QUERY_TIMEOUT": 20,
+    }
+    return HEADER + render(knobs)
 
 
 def pool_client_config(instance: Instance, pool: PoolConfig) -> str:
@@ -90,10 +115,13 @@ def security(folder: Path, domain: str, owners: str) -> dict[str, object]:
     }
 
 
+def _mark(logs: Path) -> str:
+    """The log folder among its arguments marks a process as this instance's."""
+    return "-log '{}'".format(verbatim(logs).replace("'", "''").replace('"', '""'))
+
+
 def daemons(own: list[str], services: list[str], logs: Path, script: Path) -> dict[str, object]:
-    roles = [role.upper() for role in services]
-    # The log folder among its arguments marks a process as this instance's.
-    mark = "-log '{}'".format(verbatim(logs).replace("'", "''").replace('"', '""'))
+    roles, mark = [role.upper() for role in services], _mark(logs)
     return {
         "DAEMON_LIST": " ".join(["MASTER", *own, *roles]),
         **dict.fromkeys(roles, verbatim(script)),

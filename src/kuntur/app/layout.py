@@ -59,6 +59,14 @@ class Layout:
         return self.root / "secrets"
 
     @property
+    def signing_key(self) -> Path:
+        return self.secrets / "keys/POOL"
+
+    @property
+    def revoked(self) -> Path:
+        return self.secrets / "revoked.json"
+
+    @property
     def runs(self) -> Path:
         return self.condor / "runs"
 

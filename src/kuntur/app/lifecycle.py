@@ -23,6 +23,7 @@ from kuntur.core.errors import KunturError
 from kuntur.core.service import Alarm
 from kuntur.core.waiting import wait_until
 from kuntur.factory.fleet import Fleet
+from kuntur.frontend.links import Links
 from kuntur.frontend.orphans import requeue_jobs_of
 from kuntur.frontend.schedds import Schedd
 
@@ -66,13 +67,19 @@ def _families(instance: Instance) -> list[tuple[Tools, Path, Path, list[str]]]:
 
 
 def start(
-    layout: Layout, config: Config, config_file: Path | None, progress: Progress, warn: Callable[[str], None]
+    layout: Layout,
+    config: Config,
+    config_file: Path | None,
+    progress: Progress,
+    warn: Callable[[str], None],
+    while_stopped: Callable[[], object] = lambda: None,
 ) -> Instance:
     """Afresh. The pilots and jobs of a running instance carry over."""
     for warning in preflight(config, config_file):
         warn(f"warning: {warning}")
     instance = prepare.design(layout, config, config_file, progress)
     stop(layout)
+    while_stopped()
     instance = prepare.with_free_ports(instance)
     prepare.write_files(instance)
     if config.frontend and config.frontend.pool:
@@ -183,7 +190,11 @@ def take_down(layout: Layout) -> None:
         if instance and instance.factory_premises.ledger.exists():
             cleanup.enter_context(_in_the_factorys_place(instance))
             obstacles = _recall_pilots(instance)
+        was_up = bool(masters_of(layout))
         stop(layout)
+    if instance and was_up and (frontend := instance.config.frontend) and frontend.factories:
+        premises = replace(instance.frontend_premises, has_factory=False)
+        obstacles += Links(frontend, premises).await_answers().recall(frontend, instance.id)
     if obstacles:
         raise KunturError(
             "the instance is down, but some pilots could not be cancelled; run `kuntur down` again later\n  "

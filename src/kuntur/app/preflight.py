@@ -1,5 +1,7 @@
 """What must hold of this host for a valid configuration to work."""
 
+import os
+import shutil
 import socket
 import urllib.parse
 from concurrent.futures import ThreadPoolExecutor
@@ -10,10 +12,12 @@ from kuntur.app.config import Config
 from kuntur.app.gateway_checks import check_gateway
 from kuntur.auth.idtokens import read_token
 from kuntur.batch.backend import Place, backend_class
+from kuntur.condor.pilot_keys import Shipments
 from kuntur.core.accounts import Account, account_exists
 from kuntur.core.errors import BadInputError, KunturError
-from kuntur.factory.config import Entry
+from kuntur.factory.config import Entry, FactoryConfig
 from kuntur.frontend.config import FrontendConfig
+from kuntur.frontend.credentials import credential_files, credential_warnings, read_credential
 
 _PATIENCE = 5  # for a batch system's list of its nodes
 
@@ -23,20 +27,19 @@ def preflight(config: Config, file: Path | None) -> list[str]:
     entries = config.factory.entries if config.factory else {}
     try:
         _check_host(config)
-        if config.frontend:
-            _check_tokens(config.frontend)
-        for name, entry in entries.items():
-            _check_scripts(name, entry)
-        warnings = _check_reach(config, entries)
+        _check_pilots_files(config)
+        warnings = _check_frontend(config, config.frontend) if config.frontend else []
+        warnings += _check_served(config, config.factory) if config.factory else []
+        warnings += _check_reach(config, entries)
         if config.gateway:
             warnings += check_gateway(config, config.gateway)
     except BadInputError as error:
         raise BadInputError(f"{file}: {error}") from None
     if not config.pilot_roles:
         return warnings
-    if not config.frontend:
+    if not config.frontend and not (config.factory and config.factory.frontends):
         warnings.append("there is no [frontend] section, so nothing will ask for pilots")
-    if not entries:
+    if not entries and not (config.frontend and config.frontend.factories):
         warnings.append("there is no entry under [factory.entries], so no job can run")
     return warnings
 
@@ -52,41 +55,82 @@ def _check_host(config: Config) -> None:
             raise BadInputError(f'accounts.{key}: there is no account "{name}" on this host')
 
 
-def _check_tokens(frontend: FrontendConfig) -> None:
-    files = {
-        f"groups.{name}.pilot_token_file": group.pilot_token_file for name, group in frontend.groups.items()
-    }
-    if frontend.pool:
-        files |= {
-            "pool.token_file": frontend.pool.token_file,
-            "pool.pilot_token_file": frontend.pool.pilot_token_file,
-        }
-    for key, path in files.items():
+def _check_frontend(config: Config, frontend: FrontendConfig) -> list[str]:
+    for key, file in credential_files(frontend).items():
         try:
-            if path:
-                read_token(path, for_pilots=key != "pool.token_file")
+            if ".credentials." in key:
+                read_credential(file)
+            else:
+                read_token(file, for_pilots=not key.endswith(".token_file"))
         except BadInputError as error:
-            raise BadInputError(f"frontend.{key}: {error}") from None
-
-
-def _check_scripts(name: str, entry: Entry) -> None:
-    for script in entry.scripts:
-        try:
-            with script.open("rb") as content:
-                head = content.read(8)
-        except OSError as error:
-            raise BadInputError(f"factory.entries.{name}.scripts: {script}: {error.strerror}") from None
-        if b"#!" not in head and not head.startswith(b"\x7fELF"):
+            raise BadInputError(f"{key}: {error}") from None
+    if frontend.pool and (key_file := frontend.pool.signing_key_file) and not os.access(key_file, os.R_OK):
+        raise BadInputError(f"frontend.pool.signing_key_file: cannot read {key_file}")
+    for name, credential in frontend.credentials.items():
+        if credential.generator and not shutil.which(credential.generator[0]):
             raise BadInputError(
-                f"factory.entries.{name}.scripts: {script} must start with a line such as #!/bin/sh"
+                f"frontend.credentials.{name}.generator: cannot run {credential.generator[0]}"
             )
+    for name, link in frontend.factories.items():
+        host = urllib.parse.urlsplit(f"//{link.collector}").hostname or ""
+        if not config.network and not frontend.pool and not network.is_own(host):
+            raise BadInputError(
+                f"frontend.factories.{name}: its pilots could not reach a pool on loopback. {_add_network()}"
+            )
+    return credential_warnings(frontend)
+
+
+def _check_pilots_files(config: Config) -> None:
+    tables: dict[str, Shipments] = {}
+    if frontend := config.frontend:
+        tables |= {"frontend": frontend} | {
+            f"frontend.groups.{name}": each for name, each in frontend.groups.items()
+        }
+    if factory := config.factory:
+        tables |= {"factory": factory} | {
+            f"factory.entries.{name}": each for name, each in factory.entries.items()
+        }
+    for table, keys in tables.items():
+        for key, path in keys.paths().items():
+            if not path.is_file():
+                raise BadInputError(f"{table}.{key}: there is no file {path}")
+        for problem in keys.problems():
+            raise BadInputError(f"{table}.{problem}")
+
+
+def _check_served(config: Config, factory: FactoryConfig) -> list[str]:
+    warnings = []
+    for name, served in factory.frontends.items():
+        if served.account and not account_exists(served.account):
+            raise BadInputError(
+                f'factory.frontends.{name}.account: there is no account "{served.account}" on this host'
+            )
+        if served.account and os.getuid() != 0 and served.account != Account.current().name:
+            raise BadInputError(
+                f"factory.frontends.{name}.account: only root can run pilots as another account"
+            )
+        if not any(map(served.may_use, factory.entries)):
+            warnings.append(f"factory.frontends.{name}.entries: no entry has such a name")
+    if factory.frontends and os.getuid() != 0:
+        warnings.append(
+            "factory.frontends: without root all VOs share your account, wherever pilots run under it"
+        )
+    if factory.frontends and not config.network:
+        warnings.append(
+            "factory.frontends: without [network], only frontends on this host can reach the factory"
+        )
+    return warnings
+
+
+def _add_network() -> str:
+    return f'Add this host\'s public name:\n\n[network]\nhost = "{socket.gethostname()}"'
 
 
 def _check_reach(config: Config, entries: dict[str, Entry]) -> list[str]:
     """Refuse an entry whose pilots would run on other hosts, and be told to call loopback."""
     advice = None
     if not config.network:
-        advice = f'Add this host\'s public name:\n\n[network]\nhost = "{socket.gethostname()}"'
+        advice = _add_network()
     elif network.is_loopback(address := config.network.addresses()[0]):
         advice = f"Here network.host resolves to {address}; set it to an address that those nodes can reach."
     elif config.frontend and config.frontend.pool:

@@ -9,13 +9,14 @@ from typing import Any
 from kuntur.app import knobs, network
 from kuntur.app.config import Config
 from kuntur.app.gateway_files import open_runtime, write_gateway_files
+from kuntur.app.grid_knobs import grid_daemons, prepare_grid
 from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout
 from kuntur.app.processes import service_script
 from kuntur.auth.idtokens import read_token
 from kuntur.condor.debian import Progress
 from kuntur.condor.runtime import find_runtime
-from kuntur.core.accounts import Account, accounts_for
+from kuntur.core.accounts import Account, accounts_for, provided_account
 from kuntur.core.errors import BadInputError, KunturError
 from kuntur.core.files import private_folder, write_atomically
 from kuntur.core.ports import free_port, is_free
@@ -71,10 +72,30 @@ def design(layout: Layout, config: Config, config_file: Path | None, progress: P
         host=config.network.host if config.network else network.LOOPBACK,
         public_address=public,
         listen_address=own,
+        vo_accounts=_vo_accounts(config, [services, pilots, *gateway_accounts]),
         **ports,
         gateway_runtime=open_runtime(runtime) if config.gateway else None,
         gateway_accounts=tuple(gateway_accounts),
     )
+
+
+def _vo_accounts(config: Config, others: list[Account]) -> dict[str, Account]:
+    if os.getuid() != 0 or not config.factory:
+        return {}
+    found = {
+        vo: provided_account(
+            served.account or f"kuntur-vo-{vo.lower()}"[:32], f"factory.frontends.{vo}.account"
+        )
+        for vo, served in config.factory.frontends.items()
+    }
+    taken = {0, *(account.uid for account in others)}
+    for vo, account in found.items():
+        if account.uid in taken:
+            raise BadInputError(
+                f"factory.frontends.{vo}.account: {account.name} is root, or has another use; name another"
+            )
+        taken.add(account.uid)
+    return found
 
 
 def with_free_ports(instance: Instance) -> Instance:
@@ -100,9 +121,10 @@ def write_files(instance: Instance) -> None:
         write_gateway_files(instance, instance.config.gateway)
     if not instance.config.pilot_roles:
         return
-    write_atomically(layout.condor_config, knobs.daemon_config(instance))
+    prepare_grid(instance)
+    write_atomically(layout.condor_config, knobs.daemon_config(instance, *grid_daemons(instance)))
     write_atomically(layout.condor / "service", service_script(layout, layout.logs), 0o700, owner)
-    key = layout.secrets / "keys/POOL"
+    key = layout.signing_key
     if not key.exists():
         write_atomically(key, secrets.token_hex(32), owner=owner)
     _hand_out(
@@ -111,6 +133,11 @@ def write_files(instance: Instance) -> None:
     if instance.config.frontend and (pool := instance.config.frontend.pool):
         write_atomically(layout.pool_config, knobs.pool_client_config(instance, pool))
         _hand_out(instance, "pool-tokens", read_token(pool.token_file))
+    for name, link in instance.config.frontend.factories.items() if instance.config.frontend else ():
+        config_file = instance.frontend_premises.link_config(name)
+        private_folder(config_file.parent, owner)
+        write_atomically(config_file, knobs.link_config(instance, name), owner=owner)
+        _hand_out(instance, f"factory-{name}", read_token(link.token_file))
 
 
 def _hand_out(instance: Instance, folder: str, token: str) -> None:

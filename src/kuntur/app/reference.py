@@ -6,13 +6,17 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from kuntur.app.network import NetworkConfig
-from kuntur.batch.backend import Options
-from kuntur.batch.slurm import SlurmOptions
+from kuntur.auth.config import CalloutConfig, IdentityConfig, IssuerConfig, MapRule
+from kuntur.batch.backend import Options, backend_class
 from kuntur.condor.config import CondorConfig
 from kuntur.core.accounts import AccountsConfig
 from kuntur.core.units import format_duration, parse_duration
-from kuntur.factory.config import Downtime, Entry, FactoryConfig
-from kuntur.frontend.config import FrontendConfig, GroupConfig, PoolConfig
+from kuntur.factory.config import Downtime, Entry, FactoryConfig, Served
+from kuntur.frontend.config import Credential, FactoryLink, FrontendConfig, GroupConfig, PoolConfig
+from kuntur.gateway.config import Callout, GatewayConfig, QueueConfig
+from kuntur.gateway.routes.config import RouteConfig
+from kuntur.gateway.rte.config import RteConfig
+from kuntur.gateway.staging.config import StagingConfig
 
 _INTRODUCTION = """\
 # Configuration
@@ -20,8 +24,8 @@ _INTRODUCTION = """\
 <!-- Written by `make docs` from the models in the source. -->
 
 Kuntur reads the file named by `-c` or `KUNTUR_CONFIG`, or else `./kuntur.toml`. A host runs the roles whose
-sections are in its file. With no file, or one that has neither `[frontend]` nor `[factory]`, it runs both, with
-one `local` entry. `kuntur check` validates a file; `up` and `run` apply a changed one.
+sections are in its file. With no file, or one that has no `[frontend]`, `[factory]` or `[gateway]`, it runs the
+first two, with one `local` entry. `kuntur check` validates a file; `up` and `run` apply a changed one.
 
 | Kind of value | Written as |
 |---|---|
@@ -32,15 +36,32 @@ one `local` entry. `kuntur check` validates a file; `up` and `run` apply a chang
 
 Keys ignore letter case, and `-` stands for `_`. An unknown key is an error. The file is UTF-8, up to 16 MB.
 """
+_KINDS = ("slurm", "htcondor", "htcondor-ce", "arc", "ec2", "gce")
 _TABLES: list[tuple[str, type[BaseModel], Iterable[str]]] = [
     ("`[frontend]`", FrontendConfig, ()),
     ("`[frontend.groups.NAME]`", GroupConfig, ()),
     ("`[frontend.pool]`", PoolConfig, ()),
+    ("`[frontend.factories.NAME]`", FactoryLink, ()),
+    ("`[frontend.credentials.NAME]`", Credential, ()),
     ("`[factory]`", FactoryConfig, ()),
     ("`[factory.entries.NAME]`", Entry, ()),
-    ("An entry of any kind", Options, ()),
-    ('An entry with `kind = "slurm"`', SlurmOptions, Options.model_fields),
+    ("An entry or a gateway's queue of any kind", Options, ()),
+    *(
+        (f'With `kind = "{kind}"`', backend_class(kind).options_model, Options.model_fields)
+        for kind in _KINDS
+    ),
     ("An entry's `downtimes = [{ ... }]`", Downtime, ()),
+    ("`[factory.frontends.NAME]`", Served, ()),
+    ("`[gateway]`", GatewayConfig, ()),
+    ("`[gateway.queues.NAME]`", QueueConfig, ()),
+    ("`[gateway.routes.NAME]`", RouteConfig, ()),
+    ("`[gateway.identity]`", IdentityConfig, ()),
+    ("`[gateway.identity.issuers.NAME]`", IssuerConfig, ()),
+    ("`[[gateway.identity.map]]`", MapRule, ()),
+    ("`[gateway.identity.callout]`", CalloutConfig, ()),
+    ("`[[gateway.callouts]]`", Callout, ()),
+    ("`[gateway.rte]`", RteConfig, ()),
+    ("`[gateway.staging]`", StagingConfig, ()),
     ("`[network]`", NetworkConfig, ()),
     ("`[condor]`", CondorConfig, ()),
     ("`[accounts]`", AccountsConfig, ()),
@@ -57,7 +78,8 @@ def _table(title: str, model: type[BaseModel], inherited: Iterable[str]) -> str:
         for key, field in model.model_fields.items()
         if field.description and key not in inherited
     ]
-    return "\n".join([f"## {title}\n\n{model.__doc__}\n\n| Key | Meaning |\n|---|---|", *rows, ""])
+    about = f"{model.__doc__}\n\n" if model.__doc__ else ""
+    return "\n".join([f"## {title}\n\n{about}| Key | Meaning |\n|---|---|", *rows, ""])
 
 
 def _default(field: FieldInfo) -> str:

@@ -1,7 +1,7 @@
 """The state of an instance, from its processes, its ledger and its pool."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
@@ -10,7 +10,9 @@ from kuntur.app.layout import Layout
 from kuntur.app.processes import find_processes
 from kuntur.core.errors import KunturError
 from kuntur.factory.ledger import Ledger
-from kuntur.factory.records import Phase, Pilot
+from kuntur.factory.records import Failure, Phase, Pilot
+from kuntur.frontend.config import FrontendConfig
+from kuntur.frontend.credentials import credential_warnings
 from kuntur.frontend.schedds import Schedd, find_schedds
 from kuntur.gateway.downtime import Downtime
 from kuntur.gateway.hotline import ask_service
@@ -32,6 +34,7 @@ class EntryStatus:
     queued: int
     running: int
     note: str
+    failures: dict[str, int] = field(default_factory=dict)  # ever, by kind
 
 
 @dataclass
@@ -63,6 +66,7 @@ class Status:
     entries: list[EntryStatus] = field(default_factory=list)
     jobs: dict[str, int] | None = None  # None if the queue could not be read
     last_pilots: list[EndedPilot] = field(default_factory=list)
+    standing_by: bool = False
     gateway: GatewayStatus | None = None
     problems: list[str] = field(default_factory=list)
 
@@ -86,6 +90,10 @@ def status_of(layout: Layout) -> Status:
             f"the {role} is not running; see `kuntur logs {role}`" for role in roles if role not in found
         ]
         _count_jobs(instance, status)
+    if frontend := instance.config.frontend:
+        status.problems += credential_warnings(frontend)
+        if frontend.factories and status.running:
+            _add_other_factories(instance, frontend, status)
     if instance.config.gateway:
         premises = instance.gateway_premises
         downtime, doors = Downtime.read(premises.state), premises.addresses(instance.config.gateway.doors)
@@ -103,19 +111,47 @@ def status_of(layout: Layout) -> Status:
 def entry_statuses(instance: Instance, ledger: Ledger) -> list[EntryStatus]:
     """An entry that has left the configuration is listed until its last pilot is gone."""
     entries = instance.config.factory.entries if instance.config.factory else {}
-    statuses = []
+    statuses, records = [], defaultdict(list)
+    for key, record in ledger.track_records.items():
+        records[key.partition("@")[0]].append(record)
     for name in dict.fromkeys([*entries, *(name for name, pilots in ledger.by_entry.items() if pilots)]):
         pilots = ledger.by_entry[name].values()
         running = sum(pilot.phase == Phase.RUNNING for pilot in pilots)
         downtime = entries[name].downtime(time.time()) if name in entries else "no longer configured"
         note = (
             downtime
-            or ledger.track_records[name].last_failure
+            or next((record.last_failure for record in records[name] if record.last_failure), "")
             or next((p.reason for p in pilots if p.reason), "")
         )
         kind = entries[name].kind if name in entries else ""
-        statuses.append(EntryStatus(name, kind, len(pilots) - running, running, note))
+        failures = {
+            str(each): sum(record.counts.get(each, 0) for record in records[name]) for each in Failure
+        }
+        statuses.append(EntryStatus(name, kind, len(pilots) - running, running, note, failures))
     return statuses
+
+
+def _add_other_factories(instance: Instance, config: FrontendConfig, status: Status) -> None:
+    from kuntur.frontend.links import Links  # slow to import
+
+    links = Links(config, replace(instance.frontend_premises, has_factory=False)).await_answers()
+    own = {entry.name: entry for entry in status.entries}
+    for offer in links.offers():
+        if offer.name not in own:
+            status.entries.append(EntryStatus(offer.name, "", 0, 0, offer.down or offer.health.last_failure))
+        entry = own.get(offer.name, status.entries[-1])
+        entry.queued += sum(pilots.queued for pilots in offer.pilots)
+        entry.running += sum(pilots.running for pilots in offer.pilots)
+    status.problems += links.troubles()
+    if leader := next(
+        (o.frontends[0] for o in links.offers() if o.frontends[:1] not in ((), (instance.id,))), None
+    ):
+        if config.standby:
+            status.standing_by = True
+        else:
+            status.problems.append(
+                f"a factory obeys another frontend of {config.vo}, {leader}; set standby on one"
+            )
 
 
 def _ended(pilot: Pilot) -> EndedPilot:

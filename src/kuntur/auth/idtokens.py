@@ -1,33 +1,50 @@
 """HTCondor's own tokens."""
 
+import itertools
 import json
+import secrets
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from joserfc import jws
-from joserfc.errors import JoseError
+from joserfc.jwk import OctKey
 
-from kuntur.condor.tools import Tools
-from kuntur.core.accounts import Account
+from kuntur.auth.expiry import claims_of, span_of
 from kuntur.core.errors import BadInputError
 
 PILOT_RIGHTS = ("ADVERTISE_STARTD",)
 
 
 @dataclass(frozen=True)
-class Issuer:
-    """Signs with the instance's key, which HTCondor reads only for the account that owns it."""
+class SigningKey:
+    """One of a pool's. Its file's name is the key's, as the pool knows it."""
 
-    tools: Tools
-    key_owner: Account
+    file: Path
+    domain: str  # the pool's TRUST_DOMAIN
 
-    def token(self, identity: str, rights: Sequence[str] = (), lifetime: int = -1) -> str:
-        limits = [word for right in rights for word in ("-authz", right)]
-        arguments = ["-identity", identity, "-lifetime", str(lifetime), *limits]
-        prefix = self.key_owner.prefix(as_service=True)
-        return self.tools.run("condor_token_create", *arguments, prefix=prefix).strip()
+    def token(self, identity: str, rights: Sequence[str] = (), lifetime: int | None = None) -> str:
+        """As condor_token_create makes it, which takes too long for a token at each of 500 entries."""
+        try:
+            scrambled = self.file.read_bytes()
+        except OSError as error:
+            raise BadInputError(f"cannot read the signing key {self.file}: {error.strerror}") from None
+        secret = bytes(byte ^ mask for byte, mask in zip(scrambled, itertools.cycle(b"\xde\xad\xbe\xef")))
+        secret *= 2 if self.file.name == "POOL" else 1
+        key = OctKey.import_key(HKDF(SHA256(), 32, b"htcondor", b"master jwt").derive(secret))
+        now = int(time.time())
+        claims = {"iss": self.domain, "sub": identity, "iat": now, "jti": secrets.token_hex(16)}
+        claims |= {"scope": " ".join(f"condor:/{right}" for right in rights)} if rights else {}
+        claims |= {"exp": now + lifetime} if lifetime else {}
+        return jws.serialize_compact({"alg": "HS256", "kid": self.file.name}, json.dumps(claims), key)
+
+
+def pilot_identity(entry: str, domain: str, *, cloud: bool) -> str:
+    """Each entry has its own, so that its tokens can be revoked alone. None is in the domain of the pool's users."""
+    return f"{entry}@{'cloud' if cloud else 'pilots'}.{domain}"
 
 
 def read_token(path: Path, *, for_pilots: bool = False) -> str:
@@ -38,11 +55,11 @@ def read_token(path: Path, *, for_pilots: bool = False) -> str:
         raise BadInputError(f"cannot read the token {path}: {error.strerror}") from None
     try:
         (token,) = [line for line in lines if line and not line.startswith("#")]
-        claims = dict(json.loads(jws.extract_compact(token.encode()).payload))
-    except (JoseError, ValueError, TypeError):
+        claims = claims_of(token)
+    except ValueError:
         raise BadInputError(f"{path} does not hold one HTCondor token") from None
-    if claims.get("exp", float("inf")) < time.time():
-        raise BadInputError(f"the token in {path} expired on {time.ctime(claims['exp'])}")
+    if (span := span_of(token)) and span.has_ended:
+        raise BadInputError(span.complaint(f"the token in {path}"))
     rights = {scope.removeprefix("condor:/") for scope in claims.get("scope", "").split()}
     if for_pilots and not set(PILOT_RIGHTS) <= rights <= {*PILOT_RIGHTS, "ADVERTISE_MASTER", "READ"}:
         raise BadInputError(

@@ -13,7 +13,7 @@ from kuntur.auth.bans import Bans
 from kuntur.auth.names import Patterns
 from kuntur.cli import gateway_trial
 from kuntur.cli.context import Context
-from kuntur.cli.output import json_option, say, show, show_json, show_table
+from kuntur.cli.output import json_option, local_time, say, show, show_json, show_table
 from kuntur.core.errors import BadInputError
 from kuntur.core.spelling import unknown
 from kuntur.core.units import format_duration, format_size, parse_duration, plural
@@ -54,10 +54,6 @@ def gateway() -> None:
 gateway.add_command(gateway_trial.route)
 gateway.add_command(gateway_trial.token)
 gateway.add_command(gateway_trial.proxy)
-
-
-def _time(moment: float | None) -> str:
-    return f"{datetime.fromtimestamp(moment):%Y-%m-%d %H:%M:%S}" if moment else ""
 
 
 def _remark(job: Job) -> str:
@@ -116,7 +112,7 @@ def listing(
                 job.account,
                 job.placement.queue if job.placement else "",
                 job.handle or "",
-                _time(job.accepted),
+                local_time(job.accepted),
                 " ".join(_remark(job).split())[:300],
             )
             for job in jobs
@@ -152,8 +148,8 @@ def show_job(context: Context, name: str, as_json: bool) -> None:
         "cputime": format_duration,
     }
     facts = _facts(job) | {
-        "accepted": _time(job.accepted),
-        "ended": _time(job.ended),
+        "accepted": local_time(job.accepted),
+        "ended": local_time(job.ended),
         "asks for": ", ".join(f"{key} {units.get(key, str)(value)}" for key, value in asked.items() if value),
         "nodes": " ".join(job.usage.nodes),
         "delegation": job.description.delegation,
@@ -164,7 +160,7 @@ def show_job(context: Context, name: str, as_json: bool) -> None:
             f"{key.replace('_', ' '):<11}{value}" for key, value in facts.items() if value not in (None, "")
         )
     )
-    show("".join(f"\n{_time(moment)}  {text}" for moment, text in job.timeline))
+    show("".join(f"\n{local_time(moment)}  {text}" for moment, text in job.timeline))
 
 
 @gateway.command()
@@ -203,7 +199,7 @@ def ban(context: Context, pattern: str | None, reason: str, and_kill: bool, as_j
             show_json([dict(zip(("pattern", "reason", "time"), each, strict=True)) for each in bans])
         else:
             show_table(
-                ["BANNED", "SINCE", "REASON"], [(each, _time(since), why) for each, why, since in bans]
+                ["BANNED", "SINCE", "REASON"], [(each, local_time(since), why) for each, why, since in bans]
             )
         return
     desk.bans.add(pattern, reason)

@@ -1,6 +1,7 @@
 """up, restart and down."""
 
 import contextlib
+import os
 import shlex
 import signal
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from kuntur.app import lifecycle
 from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout, instances_folder
 from kuntur.app.processes import is_alive
+from kuntur.auth.revocation import revoke
 from kuntur.cli.context import Context
 from kuntur.cli.output import progress_bar, say
 from kuntur.core.errors import KunturError
@@ -51,6 +53,15 @@ def ensure_up(context: Context, *, afresh: bool = False) -> tuple[Instance, bool
             say(f"{why}: restarting. Pilots and jobs carry on.")
         with progress_bar() as progress, _not_halfway() if master else contextlib.nullcontext():
             return lifecycle.start(layout, config, context.config_file, progress, say), not master
+
+
+def revoke_and_restart(context: Context, identity: str) -> None:
+    """Only a collector that restarts forgets those whom it has let in."""
+    config, layout = context.config, context.layout
+    with lifecycle.exclusively(layout), progress_bar() as progress, _not_halfway():
+        lifecycle.start(
+            layout, config, context.config_file, progress, say, lambda: revoke(layout.revoked, identity)
+        )
 
 
 @click.command()
@@ -112,6 +123,8 @@ def down(context: Context) -> None:
     else:
         lifecycle.stop(context.layout)  # its folder may have been removed under it
     say("Kuntur is down." if was_up else f"Kuntur is not running in {context.layout.root}")
+    if context.layout.role("gateway").exists():
+        say("The gateway's jobs run on in their batch system; the next `kuntur up` takes them up again.")
     for other in () if was_up else instances_folder().glob("*"):
-        if lifecycle.masters_of(Layout(other)):
+        if os.access(other, os.R_OK | os.X_OK) and lifecycle.masters_of(Layout(other)):
             say(f"Another instance is: kuntur --dir {shlex.quote(str(other))} down")

@@ -30,6 +30,10 @@ def show(text: str) -> None:
     click.echo(printable(text))
 
 
+def local_time(moment: float | None) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment)) if moment else ""
+
+
 def show_json(result: object) -> None:
     click.echo(json.dumps(result, indent=2, default=str))
 

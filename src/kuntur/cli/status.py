@@ -24,6 +24,8 @@ def status(context: Context, as_json: bool) -> None:
         show(f"Problem: {problem}")
     if found.services:
         show("Services: " + ", ".join(f"{service.name} (pid {service.pid})" for service in found.services))
+    if found.standing_by:
+        show("The frontend stands by: another one of its VO is at work.")
     if found.jobs:
         show("Jobs: " + ", ".join(f"{count:,} {state}" for state, count in found.jobs.items()))
     if gateway := found.gateway:
@@ -35,8 +37,18 @@ def status(context: Context, as_json: bool) -> None:
             show(f"It is draining for {gateway.draining}")
     if found.entries:
         show("")
-        rows = [(entry.name, entry.kind, entry.queued, entry.running, entry.note) for entry in found.entries]
-        show_table(["ENTRY", "KIND", "QUEUED", "RUNNING", ""], rows)
+        rows = [
+            (
+                e.name,
+                e.kind,
+                e.queued,
+                e.running,
+                ", ".join(f"{n:,} {kind}" for kind, n in e.failures.items() if n),
+                e.note,
+            )
+            for e in found.entries
+        ]
+        show_table(["ENTRY", "KIND", "QUEUED", "RUNNING", "FAILURES" * any(row[4] for row in rows), ""], rows)
     if found.last_pilots:
         show("")
         ends = [(p.id, p.entry, p.outcome, plural(p.jobs, "job"), p.reason) for p in found.last_pilots]

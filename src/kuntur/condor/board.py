@@ -1,17 +1,18 @@
-"""The factory's collector as the place where roles post their messages."""
+"""A collector as the place where roles post their messages."""
 
 import json
 import logging
+import math
 import os
 import string
 import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 from urllib.parse import quote, unquote
 
 import htcondor2
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 from pydantic.alias_generators import to_pascal, to_snake
 
 from kuntur.core.errors import KunturError
@@ -20,75 +21,123 @@ log = logging.getLogger(__name__)
 
 Message = TypeVar("Message")
 
+MOST_MESSAGES = 50_000
+_LONGEST_SILENCE = 15  # so long does it take to fill a collector that has restarted
+_FULL_READ = 5
+_FEW = 20
+
+
+class _Posted(NamedTuple):
+    message: object
+    ad: Any
+    sent: float
+
 
 class Board(Generic[Message]):
     """One kind of message. Each field is an attribute, so `condor_status -any` shows what the roles see."""
 
-    def __init__(self, kind: type[Message], config_file: Path | None = None) -> None:
+    def __init__(
+        self, kind: type[Message], config_file: Path | None = None, address: str | None = None
+    ) -> None:
         """A service has its HTCondor configuration from the master; a command names it."""
         if config_file:
             os.environ["CONDOR_CONFIG"] = str(config_file)
             htcondor2.reload_config()
         self._adapter = TypeAdapter(kind)
         self._my_type = f"Kuntur{kind.__name__}"
-        self._collector = htcondor2.Collector()
-        self._posted: dict[str, tuple[Message, float]] = {}
-        self._read: dict[str, tuple[str, Message | None]] = {}
+        self._collector = htcondor2.Collector(address)
+        self._posted: dict[str, _Posted] = {}
+        self._resend_at = 0.0
+        self._stamps: dict[str, object] = {}
+        self._messages: dict[str, Message] = {}
+        self._read_at = self._full_read_due = -math.inf
 
     def post(self, messages: Mapping[str, Message], lifetime: int) -> None:
-        """Keep these messages, by key, standing. Each lapses `lifetime` seconds after it was last sent."""
+        """Keep these messages, by key, standing, and no others. Each lapses `lifetime` s after it was last sent."""
         now = time.monotonic()
-        due = {
-            key: message
-            for key, message in messages.items()
-            if key not in self._posted
-            or self._posted[key][0] != message
-            or now - self._posted[key][1] > min(lifetime / 4, 10)
-        }
-        if due:
-            ads = [self._to_ad(key, message, lifetime) for key, message in due.items()]
-            try:
+        stale = now - min(lifetime / 4, _LONGEST_SILENCE)
+        due = {}
+        for key, message in messages.items():
+            known = self._posted.get(key)
+            if known is None or (known.message is not message and known.message != message):
+                due[key] = _Posted(message, self._to_ad(key, message, lifetime), now)
+            elif known.sent < stale or known.sent < self._resend_at:
+                due[key] = known._replace(sent=now)
+        gone = self._posted.keys() - messages.keys()
+        ads = [each.ad for each in due.values()] + [self._to_ad(key, None, lifetime) for key in gone]
+        try:
+            if ads:
                 self._collector.advertise(ads, "UPDATE_AD_GENERIC")
-            except htcondor2.HTCondorException as error:
-                self._posted.clear()
-                raise KunturError(f"cannot write to the factory's collector: {error}") from None
-        self._posted = {key: (due[key], now) if key in due else self._posted[key] for key in messages}
-
-    def read(self) -> list[Message]:
-        """Those that stand, in the order of their keys. One that is malformed is left out."""
-        # The collector itself sweeps out lapsed ads only now and then.
-        standing = f'MyType == "{self._my_type}" && time() <= LastHeardFrom + ClassAdLifetime'
-        try:
-            ads = self._collector.query(htcondor2.AdType.Any, standing)
         except htcondor2.HTCondorException as error:
-            self._posted.clear()
-            raise KunturError(f"cannot read the factory's collector: {error}") from None
-        self._read = {ad["Name"]: self._from_ad(ad) for ad in ads}
-        return [message for _, (_, message) in sorted(self._read.items()) if message is not None]
+            self._resend_at = math.nextafter(now, math.inf)
+            raise KunturError(f"cannot write to the factory's collector: {error}") from None
+        self._posted |= due
+        for key in gone:
+            del self._posted[key]
 
-    def _to_ad(self, key: str, message: Message, lifetime: int) -> Any:
-        fields = _map_texts(self._adapter.dump_python(message, mode="json", exclude_none=True), _escape)
-        envelope = {"MyType": self._my_type, "Name": key, "ClassAdLifetime": lifetime}
-        body = {f"Kuntur{to_pascal(name)}": value for name, value in fields.items()}
-        return htcondor2.classad.ClassAd(envelope | body | {"Stamp": str(time.time_ns())})
-
-    def _from_ad(self, ad: Any) -> tuple[str, Message | None]:
-        stamp = str(ad.get("Stamp"))
-        known = self._read.get(ad["Name"])
-        if known and known[0] == stamp:
-            return known
-        try:
-            return stamp, self._adapter.validate_python(
-                dict(_fields(_map_texts(json.loads(ad.printJson()), unquote)))
+    def read(self) -> Mapping[str, Message]:
+        """Those that stand, by key: the same mapping as long as none changes. One that is malformed is left out."""
+        now = time.monotonic()
+        # The collector itself sweeps out lapsed ads only now and then.
+        wanted = f'MyType == "{self._my_type}" && time() <= LastHeardFrom + ClassAdLifetime'
+        if not (is_full := now >= self._full_read_due):
+            wanted += f" && time() <= LastHeardFrom + {math.ceil(now - self._read_at) + 1}"
+        heads = self._query(wanted, ["Name", "Stamp", "ClassAdLifetime"])
+        if len(heads) > MOST_MESSAGES:
+            raise KunturError(f"the collector holds more than the limit of {MOST_MESSAGES:,} messages")
+        stamps = {str(ad.get("Name")): ad.get("Stamp") for ad in heads}
+        changed = {name for name, stamp in stamps.items() if self._stamps.get(name, self) != stamp}
+        gone = self._stamps.keys() - stamps.keys() if is_full else set()
+        if changed or gone:
+            if len(changed) <= _FEW:
+                wanted += f" && member(Name, {{{', '.join(json.dumps(name) for name in changed)}}})"
+            self._take(
+                [ad for ad in self._query(wanted, []) if ad.get("Name") in changed] if changed else [], gone
             )
-        except (ValidationError, json.JSONDecodeError) as error:
-            log.warning("ignoring the %s %s: %s", self._my_type, ad["Name"], error)
-            return stamp, None
+        if is_full:
+            lifetimes = [each for ad in heads if isinstance(each := ad.get("ClassAdLifetime"), int)]
+            self._full_read_due = now + max(min([_FULL_READ, *(each / 4 for each in lifetimes)]), 1)
+        self._read_at = now
+        return self._messages
+
+    def _query(self, constraint: str, attributes: list[str]) -> list[Any]:
+        try:
+            ads: list[Any] = self._collector.query(htcondor2.AdType.Any, constraint, attributes)
+        except htcondor2.HTCondorException as error:
+            self._full_read_due = -math.inf
+            raise KunturError(f"cannot read the factory's collector: {error}") from None
+        return ads
+
+    def _take(self, ads: list[Any], gone: set[str]) -> None:
+        messages = dict(self._messages)
+        for name in gone:
+            del self._stamps[name]
+            messages.pop(name, None)
+        for ad in ads:
+            name = ad["Name"]
+            self._stamps[name] = ad.get("Stamp")
+            messages.pop(name, None)
+            try:
+                if fields := dict(_fields(_map_texts(json.loads(ad.printJson()), unquote))):
+                    messages[name] = self._adapter.validate_python(fields)
+            except (ValueError, RecursionError) as error:
+                log.warning("ignoring the %s %r: %.300s", self._my_type, name[:200], error)
+        self._messages = dict(sorted(messages.items()))
+
+    def _to_ad(self, key: str, message: Message | None, lifetime: int) -> Any:
+        """An ad with no fields withdraws the message."""
+        fields = {} if message is None else self._adapter.dump_python(message, mode="json", exclude_none=True)
+        envelope = {"MyType": self._my_type, "Name": key, "ClassAdLifetime": lifetime}
+        body = {f"Kuntur{to_pascal(name)}": value for name, value in _map_texts(fields, _escape).items()}
+        return htcondor2.classad.ClassAd(envelope | body | {"Stamp": str(time.time_ns())})
 
 
 def _escape(text: str) -> str:
     """On the wire an ad is lines of text, and a backslash at the end of a string would swallow its quote."""
-    return quote(text, safe=string.punctuation.replace("\\", "").replace("%", "") + " ", errors="replace")
+    return quote(text, safe=_SAFE, errors="replace")
+
+
+_SAFE = string.punctuation.replace("\\", "").replace("%", "") + " "
 
 
 def _map_texts(value: Any, change: Callable[[str], str]) -> Any:

@@ -9,8 +9,8 @@ from kuntur.core.errors import BadInputError, KunturError
 from kuntur.core.section import Name, Section
 from kuntur.core.waiting import wait_until
 
-# To read and write root's files for root's jobs, and to start and stop pilots under their own account.
-_SERVICE_CAPABILITIES = "-all,+dac_override,+fowner,+setuid,+setgid,+kill"
+# To read and write root's files for root's jobs, and to keep pilots and credentials under their own accounts.
+_SERVICE_CAPABILITIES = "-all,+chown,+dac_override,+fowner,+setuid,+setgid,+kill"
 _NO_CAPABILITIES = "-all"
 
 
@@ -66,7 +66,7 @@ class Account:
 def accounts_for(config: AccountsConfig, *keys: str) -> list[Account]:
     if os.getuid() != 0:
         return [Account.current() for _ in keys]
-    accounts = [_account(config, key) for key in keys]
+    accounts = [provided_account(getattr(config, key), f"accounts.{key}") for key in keys]
     if len({0, *(account.uid for account in accounts)}) <= len(keys):
         raise BadInputError(
             f"accounts: {' and '.join(keys)} must be different accounts, and none may be root"
@@ -81,8 +81,8 @@ def account_exists(name: str) -> bool:
         return False
 
 
-def _account(config: AccountsConfig, key: str) -> Account:
-    name = getattr(config, key)
+def provided_account(name: str, key: str) -> Account:
+    """Created if it is missing."""
     failures = []
 
     def created() -> bool:
@@ -95,5 +95,5 @@ def _account(config: AccountsConfig, key: str) -> Account:
 
     # Another instance may hold the lock on the account files for a moment.
     if not account_exists(name) and not wait_until(created, 3):
-        raise KunturError(f"cannot create the account {name}: {failures[-1]}. Name one in accounts.{key}")
+        raise KunturError(f"cannot create the account {name}: {failures[-1]}. Name one in {key}")
     return Account.named(name)

@@ -1,10 +1,15 @@
 """What frontends and factories tell each other. Each message travels as one ClassAd."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from kuntur.core.attributes import Scalar as Scalar
 from kuntur.core.payload import Payload
+
+POOL_TOKEN = "pool_token"
+CREDENTIAL_KINDS = (POOL_TOKEN, "token", "proxy", "access_key", "secret_key", "auth_file")
+TEST_GROUP = "(test)"  # of the pilots that `kuntur entry test` sends
 
 
 @dataclass(frozen=True)
@@ -49,11 +54,21 @@ class Pilots:
     queue_note: str = ""  # the batch system's word on why they wait
     unused: int = 0  # pilots in a row that joined the pool and left without running a job
     last_unused: float = 0  # when the last of those left
+    next_up: str = ""  # the id of the longest-waiting one
+
+
+@dataclass(frozen=True)
+class TestPilot:
+    id: str
+    steps: tuple[str, ...]
+    joined: bool
+    ended: bool
+    log: str = ""
 
 
 @dataclass(frozen=True)
 class Offer:
-    """Factory to frontend: an entry, and the state of the pilots there."""
+    """Factory to frontend: an entry, that frontend's pilots there, and the limits that are left to it."""
 
     name: str
     size: Size
@@ -67,9 +82,17 @@ class Offer:
     health: Health = Health()
     pilots: tuple[Pilots, ...] = ()
     cut_short: tuple[str, ...] = ()  # pilots that lately ended, perhaps with jobs still on them
-    queue_timeout: int = 0  # the longest that a pilot may wait, and so its token must last
     revision: str = ""  # changes with the entry's configuration
+    crowded: bool = False  # other pilots count against its limits, so a limit of 0 may rise
+    needs: tuple[tuple[str, ...], ...] = ()  # kinds of credential: one of each
+    audience: str = ""  # of a token for the site
+    cloud: bool = False
+    factory: str = ""
+    frontends: tuple[str, ...] = ()  # the instances of the VO's that are there; the factory obeys the first
     public_key: str = ""  # credentials are sealed to it
+    url: str = ""  # takes the VO's files
+    lacks: tuple[str, ...] = ()  # hashes of those that it waits for
+    tests: tuple[TestPilot, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -90,5 +113,30 @@ class Request:
     start: str = "true"  # the slot's START
     idle_timeout: int = 600
     payload: Payload = field(default_factory=Payload)
-    sealed_token: str = ""
-    token_problem: str = ""  # why there is none
+    sealed: str = ""  # its credentials, by kind, as JSON
+    problem: str = ""  # why no pilot can be sent, such as a credential that has expired
+    revoked: int = 0  # pilots submitted before this time must go
+    frontend: str = (
+        ""  # which of the VO's sent it, in which of its lives. One with no entry says that it is there.
+    )
+    standby: bool = False
+    test: str = ""  # a tag: send one pilot under it, once
+
+    @property
+    def is_sound(self) -> bool:
+        """Its sender may be anyone's program."""
+        numbers = (
+            self.pressure,
+            self.max_pilots,
+            self.keep_queued,
+            self.warm,
+            self.group_limit,
+            self.pool_limit,
+        )
+        return (
+            all(0 <= (number or 0) < 2**40 for number in (*numbers, self.idle_timeout, self.revoked))
+            and bool(re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", self.group, re.ASCII))
+            and bool(re.fullmatch(r"[\w.:\[\]?=&-]{0,500}", self.collector, re.ASCII))
+            and bool(re.fullmatch("([0-9a-f]{16})?", self.test))
+            and len(self.problem) < 2000
+        )

@@ -31,6 +31,8 @@ _SCHEDULING = {
     "held_timeout",
     "overdue_after",
     "keep_logs",
+    "black_hole_jobs",
+    "bar_nodes_for",
 }
 
 Moment = Annotated[
@@ -96,7 +98,7 @@ class Entry(PilotConfig, OfKind):
     """A pilot that its batch system has held this long is cancelled, and counts as a failure."""
     overdue_after: Seconds = 3600
     """A pilot that still runs this long after its wall time is removed."""
-    black_hole_jobs: Count = 10
+    black_hole_jobs: Annotated[Count, Field(le=200)] = 10
     """A node is barred after this many jobs in a row fared far worse than their like elsewhere. 0 is never."""
     bar_nodes_for: Seconds = 86400
     """How long such a node gets no jobs. It doubles each time, up to 30 days."""
@@ -118,7 +120,8 @@ class Entry(PilotConfig, OfKind):
 
     def offer(self, name: str, now: float) -> Offer:
         """With no pilots yet."""
-        usual, usual_most = backend_class(self.kind).usual_size(self.cpus)
+        backend = backend_class(self.kind)
+        usual, usual_most = backend.usual_size(self.cpus)
         size = Size(usual.cpus, self.memory or usual.memory, self.disk or usual.disk, self.gpus)
         defaults: dict[str, Scalar] = {
             "GLIDEIN_Entry_Name": name,
@@ -129,6 +132,7 @@ class Entry(PilotConfig, OfKind):
             # Pilots carry this host's HTCondor.
             "Arch": {"x86_64": "X86_64"}.get(platform.machine(), platform.machine()),
         }
+        defaults |= self.advertised()
         declared = {key.lower() for key in self.attrs}
         return Offer(
             name,
@@ -139,7 +143,9 @@ class Entry(PilotConfig, OfKind):
             priority=self.priority,
             attrs={key: value for key, value in defaults.items() if key.lower() not in declared} | self.attrs,
             down=self.downtime(now),
-            queue_timeout=self.queue_timeout,
+            needs=backend.needs,
+            audience=backend.audience(self.options),
+            cloud=backend.is_cloud,
             revision=hashlib.sha256(self.model_dump_json(exclude=_SCHEDULING).encode()).hexdigest()[:12],
         )
 

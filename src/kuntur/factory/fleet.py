@@ -3,15 +3,17 @@
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from kuntur.batch.backend import Cancel, Place
+from kuntur.core.accounts import Account, account_exists
 from kuntur.core.files import write_atomically
 from kuntur.core.service import Alarm
 from kuntur.factory.inbox import Inbox
 from kuntur.factory.ledger import Ledger
 from kuntur.factory.premises import FactoryPremises
-from kuntur.factory.records import Pilot, after_report
+from kuntur.factory.records import Pilot, Report, after_report
 from kuntur.factory.shelf import Shelf
 from kuntur.factory.site import LOST_AND_FOUND, Site
 
@@ -30,11 +32,11 @@ class Fleet:
             write_atomically(secret_file, secrets.token_hex())
         self.report_secret = secret_file.read_text()
         self.inbox: Inbox | None = None
-        self._sites: dict[str, Site] = {}
-        for key in {pilot.site for pilot in self.ledger.live()}:
-            self.site(key)
-        for key in self.ledger.sites_with_lost_pilots(since=time.time() - LOST_AND_FOUND):
-            self.site(key).doubt_until = time.time() + LOST_AND_FOUND
+        self._sites: dict[tuple[str, str], Site] = {}
+        for pilot in self.ledger.live():
+            self.site_of(pilot)
+        for key, account in self.ledger.sites_with_lost_pilots(since=time.time() - LOST_AND_FOUND):
+            self.site(key, account).doubt_until = time.time() + LOST_AND_FOUND
 
     @property
     def in_doubt(self) -> bool:
@@ -42,31 +44,57 @@ class Fleet:
         return any(site.in_doubt and not site.polls and not site.trouble for site in self._sites.values())
 
     def listen(self) -> None:
-        self.inbox = Inbox(self._premises.address, self.shelf.folder, self.report_secret, self._alarm)
+        premises = self._premises
+        premises.uploads.mkdir(0o700, exist_ok=True)
+        self.inbox = Inbox(
+            premises.address, self.shelf.folder, premises.uploads, self.report_secret, self._alarm
+        )
 
-    def site(self, key: str) -> Site:
-        if key not in self._sites:
-            place = Place(self._premises.instance, self._premises.folder / "jobs", self._premises.account)
-            self._sites[key] = Site(key, place, self.ledger, self._alarm)
-        return self._sites[key]
+    def site(self, key: str, account: str) -> Site:
+        if (key, account) not in self._sites:
+            premises = self._premises
+            owner = Account.named(account) if account and account_exists(account) else premises.account
+            place = Place(premises.instance, premises.folder / "jobs", owner, premises.tools)
+            self._sites[key, account] = Site(key, account, place, self.ledger, self._alarm)
+        return self._sites[key, account]
 
-    def catch_up(self, now: float) -> None:
-        for report in self.inbox.take() if self.inbox else ():
-            if pilot := self.ledger.find(report.pilot):
-                self.ledger.change([(pilot, after_report(pilot, report, now))], now)
-                self.site(pilot.site).expect_news()
-        for site in self._sites.values():
+    def site_of(self, pilot: Pilot) -> Site:
+        return self.site(pilot.site, pilot.account)
+
+    def catch_up(self, now: float, answer: Callable[[Pilot, Report, float], object] = lambda *_: {}) -> None:
+        changes: dict[str, tuple[Pilot, Pilot]] = {}
+        replies = []
+        for report, reply in self.inbox.take() if self.inbox else ():
+            if (first := self.ledger.find(report.pilot)) is None:
+                reply({})
+                continue
+            latest = changes[first.id][1] if first.id in changes else first
+            replies.append((reply, answer(latest, report, now)))
+            changes[first.id] = (first, after := after_report(latest, report, now))
+            if after.farewell or after.phase != first.phase:
+                self.site_of(first).expect_news()
+        self.ledger.change(changes.values(), now)
+        for reply, text in replies:
+            reply(text)
+        for site in list(self._sites.values()):
             site.step(now)
+
+    def dismiss(self, pilots: Sequence[tuple[Pilot, str]], how: Cancel, now: float) -> None:
+        """Each with the reason."""
+        self.ledger.change(
+            [(pilot, replace(pilot, dismissal=why)) for pilot, why in pilots if not pilot.dismissal], now
+        )
+        self.cancel((pilot for pilot, _ in pilots), how)
 
     def cancel(self, pilots: Iterable[Pilot], how: Cancel) -> None:
         """At the sites that are free; the caller comes back for the rest."""
         by_site = defaultdict(list)
         for pilot in pilots:
             if pilot.handle:
-                by_site[pilot.site].append(pilot)
-        for key, batch in by_site.items():
-            if self.site(key).free:
-                self.site(key).cancel(batch, how)
+                by_site[self.site_of(pilot)].append(pilot)
+        for site, batch in by_site.items():
+            if site.free:
+                site.cancel(batch, how)
 
     def recall(self, timeout: float) -> list[str]:
         """Cancel every pilot, and wait until they are gone. Returns what stands in the way if some are not."""
@@ -81,4 +109,4 @@ class Fleet:
             for site in self._sites.values():
                 site.expect_news()
             self._alarm.sleep(0.1)
-        return sorted({f"{pilot.entry}: {self.site(pilot.site).trouble or 'still ending'}" for pilot in live})
+        return sorted({f"{pilot.entry}: {self.site_of(pilot).trouble or 'still ending'}" for pilot in live})

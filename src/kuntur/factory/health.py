@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from kuntur.core.messages import Health
 from kuntur.factory.obey import retry_delay
-from kuntur.factory.records import Phase, Pilot
+from kuntur.factory.records import Failure, Phase, Pilot
 
 _WAITS_KEPT = 9
 _TELLING_WAIT = 60  # a pilot that is cancelled sooner says nothing of the queue
@@ -23,6 +23,10 @@ class TrackRecord:
     startup: float | None = None
     outwaited: float = 0
     timed_at: float | None = None
+    counts: dict[Failure, int] = field(default_factory=dict)  # ever
+
+    def counting(self, failure: Failure, count: int = 1) -> "TrackRecord":
+        return replace(self, counts=self.counts | {failure: self.counts.get(failure, 0) + count})
 
     @property
     def health(self) -> Health:
@@ -53,6 +57,8 @@ def after_change(record: TrackRecord, before: Pilot, after: Pilot, now: float) -
         record = replace(record, failures=0, last_failure="", startup=startup)
     if after.used and not before.used:
         record = replace(record, unused=record.unused | {after.group: (0, 0)})
+    if before.live and after.failure:
+        record = record.counting(after.failure)
     if before.live and after.phase == Phase.FAILED:
         where = f" on {after.host}" if after.host else ""
         record = after_failure(

@@ -1,27 +1,32 @@
-"""The factory's service: offer the entries, read the requests, obey them."""
+"""The factory's service: publish the entries, and keep as many pilots as the requests ask for."""
 
 import logging
+import math
 import secrets
 import time
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
+from kuntur.auth.expiry import span_of
 from kuntur.auth.sealing import SealKey
 from kuntur.batch.backend import Cancel
-from kuntur.batch.kinds import same_site
-from kuntur.condor.board import Board
+from kuntur.condor.links import Far, Link, Near
 from kuntur.core.errors import KunturError
-from kuntur.core.messages import Offer, Pilots, Request
-from kuntur.core.payload import Payload
+from kuntur.core.messages import TEST_GROUP, Offer, Request
 from kuntur.core.service import Alarm
 from kuntur.core.units import plural
+from kuntur.factory.answers import Answers
 from kuntur.factory.config import FactoryConfig
+from kuntur.factory.deadlines import dismissal
+from kuntur.factory.desk import Desk
 from kuntur.factory.fleet import Fleet
 from kuntur.factory.launch import Launcher
 from kuntur.factory.obey import Order, obey
 from kuntur.factory.premises import FactoryPremises
-from kuntur.factory.records import Phase, Pilot
+from kuntur.factory.records import Phase, Pilot, record_name
+from kuntur.factory.vault import Vault
+from kuntur.factory.wanted import Wanted
 from kuntur.pilot.report import report_key
 
 log = logging.getLogger(__name__)
@@ -30,144 +35,192 @@ _PACE = 0.25
 _OFFER_LIFETIME = 60
 _REVIEW_INTERVAL = 5
 _LARGEST_BATCH = 500  # Slurm's arrays hold 1,001 by default
-_SLOT_DEADLINE = (
-    30  # from joining, or after the scripts' time limits, until a pilot's slot must have been seen
-)
 
 
 class Factory:
     def __init__(
         self, config: FactoryConfig, premises: FactoryPremises, condor_bundle: Path, alarm: Alarm
     ) -> None:
-        self._config = config
+        self._config, self._premises = config, premises
         self._lock = premises.lock()
         self._lock.acquire()
         self._fleet = Fleet(premises, alarm)
-        self._fleet.listen()
         self._ledger = self._fleet.ledger
         self._ledger.forgive()
-        self._seal_key = seal_key = SealKey(premises.folder / "seal.key")
+        self._key = SealKey(premises.folder / "seal.key")
         self._launcher = Launcher(premises.url, self._fleet.shelf, condor_bundle, config)
         self._fleet.shelf.put_file(condor_bundle)
+        self._wanted = Wanted(self._fleet.shelf.folder, premises.uploads)
+        self._fleet.listen()
         self._site_keys = {name: entry.site_key for name, entry in config.entries.items()}
-        self._bare_offers = {
-            name: replace(entry.offer(name, 0), public_key=seal_key.public)
+        self._bare = {
+            name: replace(
+                entry.offer(name, 0), public_key=self._key.public, factory=premises.instance, url=premises.url
+            )
             for name, entry in config.entries.items()
         }
-        self._offers: dict[str, Offer] = {}
-        self._offer_board = Board(Offer)
-        self._request_board = Board(Request)
+        self._desks = {name: self._desk(name, alarm) for name in ("", *config.frontends)}
+        self._turns = list(self._desks.values())
+        self._answers = Answers(config, self._ledger, self._desks)
         self._review_at = self._prune_at = 0.0
+        self._read_own_at = 0.0
+
+    def _desk(self, name: str, alarm: Alarm) -> Desk:
+        premises, account = self._premises, self._premises.account_of(name)
+        link: Link[Request, Offer] = Near(Request, Offer)
+        if name:
+            link = Far(Request, Offer, premises.collector_of(name), premises.tools.config_file, alarm.ring)
+        vault = Vault(premises.folder / "credentials" / f"@{name}", account, self._key)
+        return Desk(name, self._config, link, account, vault, self._fleet)
 
     def cycle(self) -> float:
         started, now = time.monotonic(), time.time()
-        self._fleet.catch_up(now)
+        self._fleet.catch_up(now, self._answers.to)
+        for desk in self._desks.values():
+            if (desk.name or started >= self._read_own_at) and desk.read():
+                self._take_requests(desk)
+            elif desk.lacks:
+                self._look_for_files(desk)
+        if started >= self._read_own_at:
+            self._read_own_at = started + _PACE * 0.8
         if started >= self._review_at:
             self._review_at = started + _REVIEW_INTERVAL
             self._review(now)
+        for desk in list(self._turns):
+            self._refresh_offers(now)
+            if now >= desk.due and self._serve(desk, now):
+                self._turns.sort(
+                    key=lambda each: each is desk
+                )  # at a full entry, the next place is another's
         self._refresh_offers(now)
-        for order in obey(list(self._offers.values()), self._request_board.read(), now):
-            self._carry_out(order, now)
-        self._refresh_offers(now)
-        self._offer_board.post(self._offers, _OFFER_LIFETIME)
+        for desk in self._desks.values():
+            desk.link.post(desk.offers, _OFFER_LIFETIME)
         return max(_PACE, min(5 * (time.monotonic() - started), 2))
+
+    def _take_requests(self, desk: Desk) -> None:
+        desk.due = 0
+        self._ledger.changed.update(each.entry for each in desk.tests)
+        for request in desk.requests.values():
+            try:
+                desk.vault.take(request)
+            except (KunturError, OSError) as error:
+                desk.requests[request.entry, request.group] = replace(request, problem=str(error))
+        self._look_for_files(desk)
+
+    def _look_for_files(self, desk: Desk) -> None:
+        lacks = self._wanted.lacking(desk.name, [*desk.requests.values(), *desk.tests])
+        self._ledger.changed.update(
+            name for name in lacks.keys() | desk.lacks.keys() if lacks.get(name) != desk.lacks.get(name)
+        )
+        desk.lacks = lacks
 
     def _review(self, now: float) -> None:
         """What changes by the clock alone."""
-        self._ledger.changed.update(self._config.entries)
-        overdue = [
-            pilot
-            for pilot in self._ledger.live()
-            if pilot.phase == Phase.QUEUED and self._overdue(pilot, now)
-        ]
-        self._fleet.cancel(overdue, Cancel.IF_QUEUED)
+        config = self._config
+        if self._key.rotate_if_older(config.rotate_key_after):
+            self._bare = {
+                name: replace(offer, public_key=self._key.public) for name, offer in self._bare.items()
+            }
+            self._ledger.changed.update(config.entries)
+        first = not self._desks[""].offers
+        timed = (name for name, entry in config.entries.items() if first or entry.downtimes)
+        self._ledger.changed.update(timed, self._ledger.entries_with_news())
+        dismissed = defaultdict(list)
+        for pilot in self._ledger.live():
+            entry, site = config.entries.get(pilot.entry), self._site_keys.get(pilot.entry, "")
+            if found := dismissal(pilot, entry, site, self._desks.get(pilot.served), now):
+                dismissed[found[0]].append((pilot, found[1]))
+        for how, pilots in dismissed.items():
+            self._fleet.dismiss(pilots, how, now)
+        for desk in self._desks.values():
+            self._look_for_files(desk)
         if now >= self._prune_at:
-            self._prune_at = now + 3600
-            self._ledger.prune(now - self._config.keep_records)
-            oldest = min((pilot.submitted for pilot in self._ledger.live()), default=now)
-            self._fleet.shelf.prune(unused_for=now - oldest + 86400)
+            self._prune_at = now + min([3600, *(entry.keep_logs for entry in config.entries.values())])
+            self._prune(now)
 
-    def _overdue(self, pilot: Pilot, now: float) -> bool:
-        if (
-            pilot.failed
-            or pilot.entry not in self._site_keys
-            or not same_site(self._site_keys[pilot.entry], pilot.site)
-        ):
-            return True  # it can never start, or its entry is gone or now leads elsewhere
-        entry = self._config.entries[pilot.entry]
-        return now > pilot.submitted + entry.queue_timeout or bool(entry.downtime(now))
+    def _prune(self, now: float) -> None:
+        config, live = self._config, self._ledger.live()
+        self._ledger.prune(now - config.keep_records)
+        self._ledger.prune_logs(
+            {name: now - entry.keep_logs for name, entry in config.entries.items()}, config.max_logs * 1024**2
+        )
+        oldest = min((pilot.submitted for pilot in live), default=now)
+        self._fleet.shelf.prune(unused_for=now - oldest + 86400)
+        for desk in self._desks.values():
+            in_use = {(pilot.entry, pilot.group) for pilot in live if pilot.served == desk.name}
+            desk.vault.keep_only(in_use | desk.requests.keys(), since=now - 3600)
 
     def _refresh_offers(self, now: float) -> None:
-        for name in self._ledger.changed & self._bare_offers.keys():
-            by_group = defaultdict(list)
-            for pilot in self._ledger.by_entry[name].values():
-                by_group[pilot.group].append(pilot)
-            record = self._ledger.track_records[name]
-            groups = sorted(by_group.keys() | {group for group, (count, _) in record.unused.items() if count})
-            self._offers[name] = replace(
-                self._bare_offers[name],
-                down=self._config.entries[name].downtime(now),
-                health=record.health,
-                cut_short=self._ledger.cut_short(name, now),
-                pilots=tuple(self._summary(name, group, by_group[group], now) for group in groups),
-            )
-        self._ledger.changed.clear()
+        if changed := self._ledger.changed:
+            self._ledger.changed = set()
+            for desk in self._desks.values():
+                desk.refresh(changed, self._bare, now)
 
-    def _summary(self, name: str, group: str, pilots: list[Pilot], now: float) -> Pilots:
-        entry = self._config.entries[name]
-        preparation = entry.preparation(Payload())
-        running = [pilot for pilot in pilots if pilot.phase == Phase.RUNNING]
-        queued = [pilot for pilot in pilots if pilot.phase != Phase.RUNNING]
-        oldest = min(queued, key=lambda pilot: pilot.submitted, default=None)
-        unused, last_unused = self._ledger.track_records[name].unused.get(group, (0, 0))
-        return Pilots(
-            group,
-            queued=len(queued),
-            running=len(running),
-            starting=tuple(
-                pilot.id
-                for pilot in running
-                if not pilot.farewell
-                and now < (pilot.joined or (pilot.started or now) + preparation) + _SLOT_DEADLINE
-            ),
-            oldest_queued=oldest.submitted if oldest else None,
-            queue_note=self._fleet.site(oldest.site).trouble or oldest.reason if oldest else "",
-            unused=unused,
-            last_unused=last_unused,
-        )
+    def _serve(self, desk: Desk, now: float) -> bool:
+        """Whether it got pilots."""
+        before = self._ledger.totals[desk.name]
+        asked = {entry for entry, _ in desk.requests}
+        offers = [offer for name, offer in desk.offers.items() if offer.pilots or name in asked]
+        orders = obey(offers, list(desk.requests.values()), now)
+        for order in orders:
+            self._carry_out(desk, order, now)
+        untried = [each for each in desk.tests if not self._ledger.find(f"{each.test}.0")]
+        for request in untried:
+            self._submit(desk, request, 1, now, warm=True)
+        retries = (offer.health.retry_at for offer in offers if offer.health.retry_at > now)
+        desk.due = 0 if orders or untried else min(retries, default=math.inf)
+        return self._ledger.totals[desk.name] > before
 
-    def _carry_out(self, order: Order, now: float) -> None:
+    def _carry_out(self, desk: Desk, order: Order, now: float) -> None:
         request = order.request
-        own = [
-            pilot for pilot in self._ledger.by_entry[request.entry].values() if pilot.group == request.group
-        ]
+        own = [pilot for pilot in desk.pilots(request.entry) if pilot.group == request.group]
         if order.cancel:
             # The newest go: the oldest are nearest the front of the queue.
             queued = sorted((p for p in own if p.phase != Phase.RUNNING), key=lambda p: (p.submitted, p.id))
             self._fleet.cancel(queued[-order.cancel :], Cancel.IF_QUEUED)
-        key = self._site_keys[request.entry]
-        site = self._fleet.site(key)
-        if not order.submit or not site.free:
-            return
         lacking_warm = max(request.warm - sum(pilot.warm for pilot in own), 0)
-        count = min(order.submit, lacking_warm or order.submit, _LARGEST_BATCH)
-        entry, offer = self._config.entries[request.entry], self._offers[request.entry]
-        try:
-            if request.token_problem:
-                raise KunturError(request.token_problem)
-            tag = secrets.token_hex(5)
-            given = {
-                "token": self._seal_key.open(request.sealed_token),
-                "report_key": report_key(self._fleet.report_secret, tag),
-            }
-            batch = self._launcher.batch(tag, count, entry, offer, request, given, warm=lacking_warm > 0)
-        except (KunturError, OSError) as error:
-            log.warning("%s: %s", request.entry, error)
-            self._ledger.submission_failed(request.entry, [], str(error), now)
+        if count := int(min(order.submit, lacking_warm or order.submit, _LARGEST_BATCH, desk.room)):
+            self._submit(desk, request, count, now, warm=lacking_warm > 0)
+
+    def _submit(self, desk: Desk, request: Request, count: int, now: float, *, warm: bool) -> None:
+        key = self._site_keys[request.entry]
+        site = self._fleet.site(key, desk.account.name if desk.name else "")
+        if not site.free or not set(request.payload.files).isdisjoint(desk.lacks.get(request.entry, ())):
             return
-        log.info("%s: submitting %s for %s", request.entry, plural(count, "pilot"), request.group)
-        pilots = [
-            Pilot(each, request.entry, request.vo, request.group, key, now, lacking_warm > 0)
-            for each in batch.ids
-        ]
-        site.submit(batch, pilots)
+        entry, offer = self._config.entries[request.entry], desk.offers[request.entry]
+        tag = request.test or secrets.token_hex(5)
+        request = replace(request, group=TEST_GROUP) if request.test else request
+        first = Pilot(
+            f"{tag}.0",
+            request.entry,
+            request.vo,
+            request.group,
+            key,
+            now,
+            warm,
+            served=desk.name,
+            account=site.account,
+            cpus=offer.size.cpus,
+            walltime=entry.pilot_walltime,
+        )
+        pilots = [replace(first, id=f"{tag}.{index}") for index in range(count)]
+        try:
+            if request.problem:
+                raise KunturError(request.problem)
+            desk.vault.take(request)
+            credentials = desk.vault.for_site(request, offer.needs)
+            token = desk.vault.pool_token(request.entry, request.group, math.inf)
+            given = {"token": token, "report_key": report_key(self._fleet.report_secret, tag)}
+            given |= {"token_ends": str(span.end)} if (span := span_of(token)) else {}
+            batch = self._launcher.batch(tag, count, entry, offer, request, given, warm=warm)
+        except (KunturError, OSError, ValueError) as error:
+            log.warning("%s: %s", record_name(request.entry, desk.name), error)
+            self._ledger.submission_failed(pilots[0], pilots if request.test else [], str(error), now)
+            return
+        log.info(
+            "%s: submitting %s for %s",
+            record_name(request.entry, desk.name),
+            plural(count, "pilot"),
+            request.group,
+        )
+        site.submit(replace(batch, credentials=credentials), pilots)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from kuntur.batch.backend import Batch, Cancel, Job, Place, State
+from kuntur.batch.backend import Batch, BusyError, Cancel, Job, Place, State
 from kuntur.batch.kinds import backend_at
 from kuntur.core.commands import CommandTimeoutError
 from kuntur.core.errors import KunturError
@@ -17,15 +17,16 @@ from kuntur.factory.records import Phase, Pilot, after_poll
 log = logging.getLogger(__name__)
 
 _PAUSE_AFTER_ERROR = 2
+_PAUSE_WHEN_BUSY = 10
 LOST_AND_FOUND = 900
 
 Outcome = Callable[[float], None]  # what a call leaves for the main thread, which alone touches the ledger
 
 
 class Site:
-    def __init__(self, key: str, place: Place, ledger: Ledger, alarm: Alarm) -> None:
+    def __init__(self, key: str, account: str, place: Place, ledger: Ledger, alarm: Alarm) -> None:
         self._backend = backend_at(key, place)
-        self._key = key
+        self._key, self.account = key, account
         self._ledger = ledger
         self._alarm = alarm
         self._busy = False
@@ -40,7 +41,7 @@ class Site:
 
     @property
     def pilots(self) -> dict[str, Pilot]:
-        return self._ledger.by_site[self._key]
+        return self._ledger.by_site[self._key, self.account]
 
     @property
     def free(self) -> bool:
@@ -72,7 +73,11 @@ class Site:
                 reason = str(error)
                 absent = [] if isinstance(error, CommandTimeoutError) else self._absent(pilots)
                 log.warning("%s: %s", pilots[0].entry, reason)
-                return lambda now: self._ledger.submission_failed(pilots[0].entry, absent, reason, now)
+                if is_busy := isinstance(error, BusyError):  # no fault of the entry's
+                    self._rest_until, self.trouble = time.monotonic() + _PAUSE_WHEN_BUSY, reason
+                return lambda now: self._ledger.submission_failed(
+                    pilots[0], absent, reason, now, counts=not is_busy
+                )
             return self._poll()
 
         self._call(submit)
@@ -111,7 +116,11 @@ class Site:
             # One that was given up for lost can turn up after all.
             if job.id not in pilots and job.id not in self._foreign and job.state != State.ENDED:
                 found = self._ledger.find(job.id)
-                if found and found.site == self._key and found.phase == Phase.LOST:
+                if (
+                    found
+                    and (found.site, found.account) == (self._key, self.account)
+                    and found.phase == Phase.LOST
+                ):
                     pilots[job.id] = found
                 else:
                     self._foreign.add(job.id)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from kuntur.auth.idtokens import Issuer
 from kuntur.condor.tools import Tools
 
 
@@ -13,8 +12,14 @@ class FrontendPremises:
     tools: Tools  # aimed at the pool
     collector: str  # the pool's, as pilots reach it
     queue_log: Path | None  # of the built-in pool's schedd; None with an existing pool
-    issuer: Issuer
-    pilot_identity: str
+    signing_key: Path  # the built-in pool's
+    domain: str  # and its TRUST_DOMAIN
+    revoked: Path
+    instance: str
+    has_factory: bool  # in the same instance
+
+    def link_config(self, factory: str) -> Path:
+        return self.folder / "factories" / f"{factory}.config"
 
     @property
     def store(self) -> Path:

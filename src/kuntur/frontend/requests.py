@@ -1,12 +1,21 @@
-"""From the planner's decisions to what the factory is told."""
+"""From the planner's decisions to what the factories are told."""
 
-from kuntur.core.messages import Request
+from collections.abc import Callable
+from dataclasses import replace
+
+from kuntur.core.errors import KunturError
+from kuntur.core.messages import Offer, Request
 from kuntur.frontend.config import FrontendConfig
+from kuntur.frontend.credentials import Credentials
+from kuntur.frontend.deliveries import Deliveries
+from kuntur.frontend.matching import start_expression
 from kuntur.frontend.model import Decision
+from kuntur.frontend.payloads import Payloads
+from kuntur.frontend.premises import FrontendPremises
 
 
 def request_for(decision: Decision, config: FrontendConfig) -> Request:
-    """The numbers. The service adds how pilots are to join."""
+    """The numbers. The Outfitter adds how pilots are to join."""
     return Request(
         config.vo,
         decision.group,
@@ -20,3 +29,33 @@ def request_for(decision: Decision, config: FrontendConfig) -> Request:
         lifetime=config.request_lifetime,
         idle_timeout=config.pilot_idle_timeout,
     )
+
+
+class Outfitter:
+    def __init__(
+        self, config: FrontendConfig, premises: FrontendPremises, on_news: Callable[[], None]
+    ) -> None:
+        self.credentials = Credentials(config, premises, on_news)
+        self._collector = premises.collector
+        self._payloads = Payloads(config, premises.folder)
+        self._deliveries = Deliveries()
+        self._starts = {group: start_expression(config, group) for group in config.all_groups}
+
+    def outfit(self, request: Request, offer: Offer) -> Request:
+        try:
+            sealed, problem = self.credentials.sealed(request.group, offer)
+            payload, files = self._payloads.of(request.group)
+        except KunturError as error:
+            return replace(request, problem=str(error), revoked=self.credentials.revoked_at(offer))
+        for digest in files.keys() & offer.lacks:
+            self._deliveries.send(offer.url, digest, files[digest])
+        return replace(
+            request,
+            pressure=0 if sealed is None else request.pressure,
+            collector=self._collector,
+            start=self._starts[request.group],
+            payload=payload,
+            sealed=sealed or "",
+            problem=problem,
+            revoked=self.credentials.revoked_at(offer),
+        )

@@ -2,22 +2,22 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
-from kuntur.condor.board import Board
-from kuntur.core.errors import KunturError
 from kuntur.core.messages import Offer, Request
 from kuntur.core.service import Alarm
 from kuntur.core.units import gist, plural
-from kuntur.frontend.config import FrontendConfig
-from kuntur.frontend.credentials import PilotTokens
-from kuntur.frontend.matching import start_expression
+from kuntur.frontend.config import DEFAULT_GROUP, FrontendConfig
+from kuntur.frontend.credentials import credential_warnings
+from kuntur.frontend.factories import Shares
+from kuntur.frontend.links import Links
 from kuntur.frontend.model import Decision, Plan, Snapshot
 from kuntur.frontend.observer import Observer
 from kuntur.frontend.orphans import Orphans
 from kuntur.frontend.planner import plan
 from kuntur.frontend.premises import FrontendPremises
-from kuntur.frontend.requests import request_for
+from kuntur.frontend.requests import Outfitter, request_for
 from kuntur.frontend.schedds import Schedd
 
 log = logging.getLogger(__name__)
@@ -35,13 +35,11 @@ class Frontend:
         self._premises = premises
         self._observer = Observer(config, premises, self._look_soon)
         self._orphans = Orphans(Schedd(premises.tools, None))
-        self._tokens = PilotTokens(config, premises)
-        self._starts = {group: start_expression(config, group) for group in config.all_groups}
-        self._offer_board = Board(Offer)
-        self._request_board = Board(Request)
+        self._outfitter = Outfitter(config, premises, self._look_soon)
+        self._links = Links(config, premises, self._read_offers_soon)
+        self._life = f"{premises.instance}-{time.time_ns()}"  # so that an earlier life's requests are void
         self._offers: list[Offer] = []
-        self._requests: dict[str, Request] | None = None
-        self._withdrawn: dict[str, float] = {}
+        self._requests: dict[str, dict[str, Request]] = {}  # by factory
         self._queue_version: object = None
         self._look_at = self._rest_until = self._read_offers_at = 0.0
         self._waiting = False
@@ -49,20 +47,22 @@ class Frontend:
 
     def cycle(self) -> float:
         now = time.monotonic()
-        if self._requests is None:  # an earlier life's requests must be withdrawn, not left to expire
-            self._requests = {_key(r): r for r in self._request_board.read() if r.vo == self._config.vo}
         if now >= self._rest_until:
             due = self._queue_changed() or now >= self._look_at
             if due or now >= self._read_offers_at:
-                previous, self._offers = self._offers, self._offer_board.read()
                 self._read_offers_at = now + (0.25 if self._waiting or not self._offers else 2)
+                previous, self._offers = self._offers, self._links.offers()
                 if due or previous != self._offers:
                     self._look_soon()  # stands if this look fails
-                    self._look(self._requests)
+                    self._look()
         if self._premises.builtin:
             self._orphans.look_after(self._offers)
-        self._request_board.post(self._requests, self._config.request_lifetime)
+        for factory, requests in self._requests.items():
+            self._links.by_name[factory].post(requests, self._config.request_lifetime)
         return _PACE
+
+    def _read_offers_soon(self) -> None:
+        self._read_offers_at = 0
 
     def _look_soon(self) -> None:
         self._look_at = 0
@@ -73,44 +73,29 @@ class Frontend:
         changed, self._queue_version = version != self._queue_version, version
         return changed
 
-    def _look(self, standing: dict[str, Request]) -> None:
+    def _look(self) -> None:
         started = time.monotonic()
         snapshot = self._observer.snapshot(self._offers, _PATIENCE, learn=True)
         decided = plan(snapshot, self._config)
-        offers = {offer.name: offer for offer in snapshot.offers}
-        fresh = [self._request(decision, offers[decision.entry]) for decision in decided.decisions]
-        self._requests = self._withdrawals(standing, {_key(request): request for request in fresh})
+        self._requests = self._requests_for(decided.decisions)
         self._waiting = bool(snapshot.shapes or snapshot.unknown)
         now = time.monotonic()
         quiet = _QUIET_INTERVAL if self._premises.builtin and not snapshot.slots else _POLL_INTERVAL
-        self._look_at = now + (_BUSY_INTERVAL if self._waiting else quiet)
+        self._look_at = now + min(_BUSY_INTERVAL if self._waiting else quiet, self._config.token_lifetime / 8)
         self._rest_until = now + min(3 * (now - started), 10) if snapshot.shapes else now
         self._report(snapshot, decided)
         self._observer.remember(snapshot.now, decided)
 
-    def _withdrawals(self, standing: dict[str, Request], fresh: dict[str, Request]) -> dict[str, Request]:
-        """`fresh`, and a request for nothing in place of each that is gone, until that would have expired."""
-        now = time.monotonic()
-        self._withdrawn = {key: self._withdrawn.get(key, now) for key in standing.keys() - fresh.keys()}
-        return fresh | {
-            key: replace(standing[key], pressure=0, max_pilots=0, keep_queued=None, warm=0, sealed_token="")
-            for key, since in self._withdrawn.items()
-            if now - since < self._config.request_lifetime
-        }
-
-    def _request(self, decision: Decision, offer: Offer) -> Request:
-        token = problem = ""
-        try:
-            token = self._tokens.sealed(decision.group, offer) if decision.pressure else ""
-        except KunturError as error:
-            problem = str(error)
-        return replace(
-            request_for(decision, self._config),
-            collector=self._premises.collector,
-            start=self._starts[decision.group],
-            sealed_token=token,
-            token_problem=problem,
-        )
+    def _requests_for(self, decisions: Sequence[Decision]) -> dict[str, dict[str, Request]]:
+        config, name = self._config, f"{self._config.vo}@{self._premises.instance}"
+        presence = Request(config.vo, DEFAULT_GROUP, "", 0, 0, frontend=self._life, standby=config.standby)
+        requests = {factory: {name: presence} for factory in self._links.by_name}
+        shares = Shares(self._links.entries)
+        for decision in decisions:
+            for factory, offer, share in shares.of(request_for(decision, config)):
+                request = replace(self._outfitter.outfit(share, offer), frontend=self._life)
+                requests[factory][f"{request.entry}@{request.group}@{name}"] = request
+        return requests
 
     def _report(self, snapshot: Snapshot, decided: Plan) -> None:
         """Log what is new."""
@@ -121,12 +106,11 @@ class Frontend:
                 for u in decided.unmatched
             ),
             *snapshot.unknown,
+            *self._links.troubles(),
+            *self._outfitter.credentials.warnings(),
+            *credential_warnings(self._config),
         ]
         by_gist = {gist(line): line for line in lines}
         for key in by_gist.keys() - self._said:
             log.info("%s", by_gist[key])
         self._said = set(by_gist)
-
-
-def _key(request: Request) -> str:
-    return f"{request.entry}@{request.group}@{request.vo}"

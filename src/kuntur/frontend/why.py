@@ -46,6 +46,7 @@ class AtEntry:
     name: str
     can_run: bool | None  # None until a pilot has told
     reason: str
+    pilots: tuple[str, ...] = ()  # that are starting there, or next in its queue
 
 
 @dataclass(frozen=True)
@@ -89,9 +90,8 @@ def _moment(value: object) -> str:
 
 def waiting_job(job: Ad, shape: Shape, snapshot: Snapshot, config: FrontendConfig) -> Answer:
     if not snapshot.offers:
-        return Answer(
-            job_id(job), "idle", "no factory offers an entry; see `kuntur status` and [factory.entries]"
-        )
+        advice = "; ".join(snapshot.unknown) or "see `kuntur status` and [factory.entries]"
+        return Answer(job_id(job), "idle", f"no factory offers an entry; {advice}")
     index = next((index for index, other in enumerate(snapshot.shapes) if other.ad == shape.ad), None)
     if index is None:
         index, snapshot = len(snapshot.shapes), replace(snapshot, shapes=[*snapshot.shapes, shape])
@@ -103,8 +103,13 @@ def waiting_job(job: Ad, shape: Shape, snapshot: Snapshot, config: FrontendConfi
         here = "; ".join(place.reason for place in places if place.entry == offer.name)
         if can_run is False:
             here = matches.reason_at(0, column)
+        pilots = tuple(
+            filter(None, (pilot for each in offer.pilots for pilot in (*each.starting[:3], each.next_up)))
+        )
         entries.append(
-            AtEntry(offer.name, can_run, here or "it could run here, but other entries have room for it")
+            AtEntry(
+                offer.name, can_run, here or "it could run here, but other entries have room for it", pilots
+            )
         )
     first = places[0]
     reason = f"at {first.entry}, {first.reason}" if first.entry else first.reason
@@ -114,6 +119,10 @@ def waiting_job(job: Ad, shape: Shape, snapshot: Snapshot, config: FrontendConfi
         reason += f". HTCondor last turned it down with: {job['LastRejMatchReason']}"
     if any(o.name == first.entry and o.health.retry_at > snapshot.now + _LONG_PAUSE for o in snapshot.offers):
         reason += ". If that is mended, `kuntur restart` tries at once"
+    if any(offer.name == first.entry and offer.lacks for offer in snapshot.offers):
+        reason += ". The factory has yet to get the VO's files; see `kuntur logs frontend`"
+    elif pilots := next((each.pilots for each in entries if each.name == first.entry), ()):
+        reason += f". See `kuntur pilot show {pilots[0]}`"
     hopeless = bool(obstacles(replace(snapshot, shapes=[shape]), config))
     return Answer(job_id(job), "idle", reason, hopeless, entries)
 
@@ -129,7 +138,7 @@ def obstacles(
         hopeful = [
             snapshot.offers[column] for column in (matches.fits[index] | matches.maybe[index]).nonzero()[0]
         ]
-        allowed = [offer for offer in hopeful if offer.max_pilots and offer.max_queued]
+        allowed = [offer for offer in hopeful if offer.crowded or (offer.max_pilots and offer.max_queued)]
         if not hopeful:
             found.append((shape, matches.reason(index)))
         elif not allowed or 0 in (config.max_pilots, groups[matches.group[index]].max_pilots):

@@ -42,6 +42,10 @@ class GatewayPremises:
         return f"gateway.kuntur-{self.instance}"
 
     @property
+    def signing_key(self) -> Path:
+        return self.folder / "secrets/keys/POOL"
+
+    @property
     def is_loopback(self) -> bool:
         return all(ip_address(each).is_loopback for each in (self.public_address, self.listen_address))
 

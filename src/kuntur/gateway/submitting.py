@@ -127,7 +127,9 @@ async def _prepare(works: Works, job: Job) -> Batch:
     if output.strip():
         journal.log(job, f"runtime environments: {output.strip()[-2000:]}")
     if launch.docker_image:
-        raise JobError("a runtime environment asks for HTCondor's docker universe, which the gateway does not use")
+        raise JobError(
+            "a runtime environment asks for HTCondor's docker universe, which the gateway does not use"
+        )
     asked, batch_queue = launch.resources, job.placement.resources.queue
     if asked.queue in works.config.queues:
         job.placement = replace(job.placement, queue=asked.queue)

@@ -103,7 +103,12 @@ class Upkeep:
             self._pipeline.store.trouble,
             *self._doors_troubles(),
         ]
-        return [*dict.fromkeys(batch), *filter(None, others), *self._trust_problems, *self._works.catalog.problems]
+        return [
+            *dict.fromkeys(batch),
+            *filter(None, others),
+            *self._trust_problems,
+            *self._works.catalog.problems,
+        ]
 
     async def _report(self) -> None:
         problems = await self._problems()

@@ -1,16 +1,34 @@
-"""What the pilot's jobs used, from the startd's history file."""
+"""What the pilot's jobs used, from the startd's history file and the jobs' own ads."""
 
 from __future__ import annotations
 
 import contextlib
+import hashlib
+import os
+import time
+from collections import deque
 from pathlib import Path
+
+_RUNS_TOLD = 200
+_FACTS = {
+    b"JobDuration",
+    b"CpusProvisioned",
+    b"ExitCode",
+    b"ExitBySignal",
+    b"User",
+    b"Cmd",
+    b"OrigCmd",
+    b"RequestCpus",
+}
 
 
 class History:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._offset = 0
-        self._job: dict[bytes, float] = {}
+        self._job: dict[bytes, bytes] = {}
+        self._runs: deque[dict[str, object]] = deque(maxlen=_RUNS_TOLD)
+        self._at_work: dict[str, tuple[dict[bytes, bytes], float]] = {}
         self.jobs = 0
         self.core_seconds = 0.0
 
@@ -26,14 +44,51 @@ class History:
         return self.jobs > before
 
     def totals(self) -> dict[str, object]:
-        return {"jobs": self.jobs, "core_seconds": self.core_seconds}
+        """With what the jobs that still run have used so far."""
+        running = self._running()
+        so_far = sum(seconds * _number(job, b"CpusProvisioned", 1) for job, seconds in running)
+        return {
+            "jobs": self.jobs,
+            "core_seconds": self.core_seconds + so_far,
+            "runs": list(self._runs),
+            "running": [_run(job, seconds) for job, seconds in running[:_RUNS_TOLD]],
+        }
+
+    def _running(self) -> list[tuple[dict[bytes, bytes], float]]:
+        known, self._at_work = self._at_work, {}
+        for ad in self._path.parent.glob("execute/dir_*/.job.ad"):
+            with contextlib.suppress(OSError):
+                if str(ad) not in known:
+                    with ad.open("rb") as file:
+                        known[str(ad)] = (_facts(file.read(1 << 20)), os.fstat(file.fileno()).st_mtime)
+                self._at_work[str(ad)] = known[str(ad)]
+        return [(job, max(time.time() - since, 0)) for job, since in self._at_work.values()]
 
     def _take(self, line: bytes) -> None:
-        name, _, value = line.partition(b" = ")
-        if name in (b"JobDuration", b"CpusProvisioned"):
-            with contextlib.suppress(ValueError):
-                self._job[name] = float(value)
-        elif line.startswith(b"***"):
-            self.jobs += 1
-            self.core_seconds += self._job.get(b"JobDuration", 0) * self._job.get(b"CpusProvisioned", 1)
-            self._job = {}
+        if not line.startswith(b"***"):
+            self._job.update(_facts(line))
+            return
+        job, self._job = self._job, {}
+        seconds = _number(job, b"JobDuration", 0)
+        self.jobs += 1
+        self.core_seconds += seconds * _number(job, b"CpusProvisioned", 1)
+        self._runs.append({**_run(job, seconds), "ok": job.get(b"ExitCode") == b"0"})
+
+
+def _facts(text: bytes) -> dict[bytes, bytes]:
+    pairs = (line.partition(b" = ") for line in text.splitlines())
+    return {name: value for name, _, value in pairs if name in _FACTS}
+
+
+def _number(job: dict[bytes, bytes], name: bytes, otherwise: float) -> float:
+    with contextlib.suppress(ValueError, KeyError):
+        if 0 <= float(job[name]) < 1e9:
+            return float(job[name])
+    return otherwise
+
+
+def _run(job: dict[bytes, bytes], seconds: float) -> dict[str, object]:
+    """Its kind is a hash, since reports are not encrypted."""
+    program = os.path.basename(job.get(b"OrigCmd") or job.get(b"Cmd", b"")).strip(b'"')
+    kind = hashlib.sha256(b"\n".join([job.get(b"User", b""), program, job.get(b"RequestCpus", b"")]))
+    return {"kind": kind.hexdigest()[:12], "seconds": round(seconds, 2)}

@@ -108,6 +108,8 @@ def application(pipeline: Pipeline, uploads: Uploads) -> ASGIApp:
 
     async def with_plain_paths(scope: Scope, receive: Receive, send: Send) -> None:
         scope["path"] = re.sub("//+", "/", scope["path"]).rstrip("/")
+        # HTCondor takes a grid_resource that has a path for the interface's own base.
+        scope["path"] = re.sub("^/arex/(?=jobs|delegations)", "/arex/rest/1.0/", scope["path"])
         await inner(scope, receive, send)
 
     inner.router.redirect_slashes = False
