@@ -21,7 +21,8 @@ demo: install
 test: .venv/installed-dev
 	scripts/debian-packages.sh slurmctld slurmd slurm-client munge iproute2 nftables \
 		nordugrid-arc-client nordugrid-arc-plugins-needed nordugrid-arc-plugins-arcrest \
-		nordugrid-arc-arex time voms-clients xrootd-client xrootd-server
+		nordugrid-arc-arex time voms-clients xrootd-client xrootd-server \
+		openssh-client openssh-server squid
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

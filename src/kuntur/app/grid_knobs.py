@@ -1,12 +1,166 @@
-"""The daemons through which the factory reaches gateways and clouds."""
+"""The schedd through which the factory reaches gateways and clouds.
 
+It has a configuration of its own, listens on loopback, and tells no collector of itself.
+"""
+
+import re
+import shlex
+from pathlib import Path
+
+from kuntur.app import knobs
 from kuntur.app.instance import Instance
+from kuntur.batch.backend import backend_class
+from kuntur.batch.grid import GridBackend
+from kuntur.batch.grid_queue import GridFolder
+from kuntur.core.files import private_folder, write_atomically
+from kuntur.pilot.knobs import ISOLATED, render, verbatim
+
+_NAME = "GRID_SCHEDD"
+_FROM_THE_USER = re.compile(r"GRIDMANAGER_|(C|ARC|EC2|GCE)_GAHP|DELEGATE_JOB_|EC2_RESOURCE_", re.IGNORECASE)
+_HELPERS = {
+    "C_GAHP": "CGahp",
+    "C_GAHP_WORKER_THREAD": "CGahpWorker",
+    "ARC_GAHP": "ArcGahp",
+    "EC2_GAHP": "Ec2Gahp",
+    "GCE_GAHP": "GceGahp",
+}
+# The shell stays, so that the instance's processes have one schedd by that name, the users'. No credential of
+# whoever started the instance may stand in for a VO's.
+_SCHEDD = """\
+#!/bin/sh
+unset CONDOR_INHERIT CONDOR_PRIVATE_INHERIT BEARER_TOKEN BEARER_TOKEN_FILE X509_USER_PROXY X509_CERT_DIR
+CONDOR_CONFIG={config} {schedd} -f &
+trap 'kill -HUP $!' HUP
+trap 'kill -QUIT $!' QUIT TERM
+until wait $!; status=$?; ! kill -0 $! 2>/dev/null; do :; done
+rm -rf {scratch}/*  # copies of proxies
+exit $status
+"""
+# The schedd gives the jobs' KunturManager after -A.
+_GRIDMANAGER = """\
+#!/bin/sh
+for word; do
+    [ "$last" = -A ] && name=$word
+    last=$word
+done
+case $name in
+*.token) export KUNTUR_METHODS=SCITOKENS,SSL X509_CERT_DIR={authorities}/"$name" ;;
+*.proxy) export KUNTUR_METHODS=SSL X509_CERT_DIR={authorities}/"$name" ;;
+esac
+exec {gridmanager} "$@"
+"""
+_SETTINGS = {
+    "COLLECTOR_HOST": "",
+    "USE_SHARED_PORT": "false",
+    "USE_PROCD": "false",
+    "HISTORY": "",
+    "LOG": "$(LOCAL_DIR)",  # where the daemons work, which the ARC back end relies on
+    "TMP_DIR": "$(LOCAL_DIR)/scratch",
+    "SCHEDD_ADDRESS_FILE": "$(SPOOL)/.schedd_address",
+    "SCHEDD_MIN_INTERVAL": 1,
+    "SCHEDD_INTERVAL": 5,
+    "PERIODIC_EXPR_INTERVAL": 1,
+    "MAX_DEFAULT_LOG": "10 Mb",
+    "GRIDMANAGER_SELECTION_EXPR": "KunturManager",
+    "GRIDMANAGER_LOG_APPEND_SELECTION_EXPR": "true",
+    "GRIDMANAGER_GAHPCLIENT_DEBUG": "false",
+    "GRIDMANAGER_CONTACT_SCHEDD_DELAY": 1,
+    "C_GAHP_CONTACT_SCHEDD_DELAY": 1,
+    "GRIDMANAGER_JOB_PROBE_INTERVAL": 30,
+    "GRIDMANAGER_RESOURCE_PROBE_INTERVAL": 30,
+    "GRIDMANAGER_CHECKPROXY_INTERVAL": 60,
+    # The entries' own limits hold instead. HTCondor's are 1,000 for a gateway and 20 for EC2.
+    "GRIDMANAGER_MAX_SUBMITTED_JOBS_PER_RESOURCE": 10**7,
+    "GRIDMANAGER_MAX_SUBMITTED_JOBS_PER_RESOURCE_EC2": 10**7,
+    "MAX_JOBS_PER_OWNER": 10**7,
+    "MAX_JOBS_PER_SUBMISSION": 10**7,
+    "AUTH_SSL_CLIENT_CADIR": "$ENV(X509_CERT_DIR)",
+    "AUTH_SSL_USE_CLIENT_PROXY_ENV_VAR": "true",
+    # Built with OpenSSL 3.5, HTCondor 23.9 cannot receive a delegation. A copy gives a site no more than one would.
+    "DELEGATE_JOB_GSI_CREDENTIALS": "false",
+    "SCHEDD.NETWORK_INTERFACE": "127.0.0.1",
+    "GRIDMANAGER.NETWORK_INTERFACE": "127.0.0.1",
+    "BIND_ALL_INTERFACES": "false",
+    "ENABLE_IPV6": "false",
+    **{
+        f"{helper}.SEC_CLIENT_AUTHENTICATION_METHODS": "$ENV(KUNTUR_METHODS)"
+        for helper in ("C_GAHP", "C_GAHP_WORKER_THREAD")
+    },
+}
 
 
 def grid_daemons(instance: Instance) -> tuple[list[str], dict[str, object]]:
     """Their names, for the master, and their settings."""
-    return [], {}
+    if not _is_needed(instance):
+        return [], {}
+    return [_NAME], {_NAME: verbatim(GridFolder.beside(instance.tools).root / "condor_grid_schedd")}
 
 
 def prepare_grid(instance: Instance) -> None:
     """Their files, before the master starts."""
+    folder, owner = GridFolder.beside(instance.tools), instance.services_account.uid
+    if not _is_needed(instance):
+        folder.config.unlink(missing_ok=True)
+        return
+    own = [folder.root / name for name in ("spool", "lock", "scratch")]
+    for each in (folder.root, folder.pilots, folder.authorities, *own):
+        private_folder(each, owner)
+    paths = {
+        "config": folder.config,
+        "scratch": folder.root / "scratch",
+        "authorities": folder.authorities,
+        "schedd": instance.runtime.program("condor_schedd"),
+        "gridmanager": instance.runtime.program("condor_gridmanager"),
+    }
+    quoted = {name: shlex.quote(str(path)) for name, path in paths.items()}
+    for name, script in (("condor_grid_schedd", _SCHEDD), ("gridmanager", _GRIDMANAGER)):
+        write_atomically(folder.root / name, script.format(**quoted), 0o700, owner)
+    write_atomically(folder.config, _config(instance, folder.root), owner=owner)
+
+
+def _config(instance: Instance, folder: Path) -> str:
+    account = instance.services_account
+    settings = {
+        **ISOLATED,
+        **knobs.places(instance.runtime, folder, account),
+        **knobs.security(instance.layout.secrets, instance.domain, f"{account.name}@{instance.domain}"),
+        **_SETTINGS,
+        "NETWORK_HOSTNAME": instance.host,
+        "NETWORK_INTERFACE": instance.listen_address,
+        "SCHEDD_NAME": f"{instance.domain}@",  # by which a gateway tells this factory's jobs from others'
+        "LOGS": verbatim(instance.layout.logs),
+        "SCHEDD_LOG": "$(LOGS)/GridScheddLog",
+        "SCHEDD_DAEMON_AD_FILE": "$(SPOOL)/.schedd_classad",
+        "GRIDMANAGER": "$(LOCAL_DIR)/gridmanager",
+        "GRIDMANAGER_LOG": "$(LOGS)/GridmanagerLog",
+        **{f"{helper}_LOG": f"$(LOGS)/{name}Log" for helper, name in _HELPERS.items()},
+        **{f"{helper}_LOCK": f"$(LOCK)/{name}" for helper, name in _HELPERS.items()},
+    }
+    users = {
+        name: value for name, value in instance.config.condor.settings.items() if _FROM_THE_USER.match(name)
+    }
+    return knobs.HEADER + render(settings) + render(users)
+
+
+def _is_needed(instance: Instance) -> bool:
+    entries = instance.config.factory.entries.values() if instance.config.factory else ()
+    kinds = {entry.kind for entry in entries}
+    return any(issubclass(backend_class(kind), GridBackend) for kind in kinds) or _holds_pilots(
+        GridFolder.beside(instance.tools).root / "spool/job_queue.log"
+    )
+
+
+def _holds_pilots(queue_log: Path) -> bool:
+    """In the log of a queue, 101 adds a job, 102 removes one and 103 sets an attribute."""
+    live = set()
+    change = re.compile(
+        rb'(10[12]) ([1-9]\d*\.\d+)\b|103 (\S+) (?:KunturForgotten true|Managed "ScheddDone")'
+    )
+    if queue_log.exists():
+        with queue_log.open("rb") as lines:
+            for found in filter(None, map(change.match, lines)):
+                if found[1] == b"101":
+                    live.add(found[2])
+                else:
+                    live.discard(found[2] or found[3])
+    return bool(live)

@@ -42,9 +42,14 @@ def _adl(text: str) -> str:
     return " ".join(text.split())
 
 
+def host_of(url: str) -> str:
+    """Names under localhost are this host, and HTCondor's helpers ask no resolver about them."""
+    host = str(urlsplit(url).hostname)
+    return "localhost" if host.endswith(".localhost") else host
+
+
 def _web_address(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme == "http" and parts.hostname not in ("localhost", "127.0.0.1"):
+    if url.startswith("http:") and host_of(url) not in ("localhost", "127.0.0.1"):
         raise ValueError("must be https: the requests hold the pilots' secrets")
     return url
 
@@ -66,8 +71,6 @@ class GridOptions(Options):
 class GatewayOptions(GridOptions):
     queue: Word | None = None
     """The site's queue. Default: the gateway's choice."""
-    project: Word | None = None
-    """The project to charge at the site."""
     whole_node: bool = False
     """Whether a pilot asks for all of a node."""
     ca_dir: ConfigPath | None = None
@@ -81,6 +84,8 @@ class HTCondorCEOptions(GatewayOptions):
 
     gatekeeper: Annotated[str, shaped(rf"([\w.@-]+ )?{_HOST}", '"ce.example.org" or "SCHEDD HOST:PORT"')]
     """`HOST`, `HOST:PORT`, or `SCHEDD HOST:PORT` if the schedd is not named after the host. The usual port is 9619."""
+    project: Word | None = None
+    """The project to charge at the site."""
 
 
 class ArcOptions(GatewayOptions):
@@ -107,7 +112,7 @@ class Ec2Options(CloudOptions):
     """Each pilot is a virtual machine at Amazon EC2, or at a cloud with its interface."""
 
     endpoint: Endpoint
-    """Such as `"https://ec2.eu-west-1.amazonaws.com"`."""
+    """Such as `"https://ec2.eu-west-1.amazonaws.com"`. Requests are signed for the region that follows the first dot."""
     key_pair: Word | None = None
     """The name of a key pair, for logging in. Default: none."""
     security_groups: tuple[Word, ...] = ()

@@ -5,13 +5,14 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
-from kuntur.batch.backend import INDEX_VARIABLE, Backend, Batch, BusyError, Cancel, Job, Options, State
-from kuntur.batch.ssh import SshOptions
+from kuntur.batch.backend import INDEX_VARIABLE, Backend, Batch, BusyError, Cancel, Job, State
+from kuntur.batch.ssh import Login, SshOptions
 from kuntur.core.commands import CommandError, CommandTimeoutError, output_of
 from kuntur.core.section import ConfigPath, Line, Name
 
@@ -54,8 +55,9 @@ _CANCEL_FLAGS: dict[Cancel, list[list[str]]] = {
 }
 
 
-def _from_environment() -> Path | None:
-    return Path(os.environ["SLURM_CONF"]).absolute() if os.environ.get("SLURM_CONF") else None
+def _from_environment(keys: dict[str, Any]) -> Path | None:
+    here = os.environ.get("SLURM_CONF") and not keys.get("ssh")
+    return Path(os.environ["SLURM_CONF"]).absolute() if here else None
 
 
 def _exit_status(text: str) -> int | None:
@@ -79,7 +81,7 @@ def _shape(batch: Batch) -> dict[str, object]:
     }
 
 
-class SlurmOptions(SshOptions, Options):
+class SlurmOptions(SshOptions):
     """Jobs go to the Slurm that this host's `sbatch` submits to; pilots go as job arrays."""
 
     partition: Line | None = None
@@ -105,6 +107,7 @@ class Slurm(Backend[SlurmOptions]):
         return f"kuntur-{self.place.instance}-"
 
     def submit(self, batch: Batch) -> None:
+        self.options.require_local(batch)
         gres = {"gpu": batch.size.gpus, self.options.disk_gres: math.ceil(batch.size.disk / 1024)}
         settings = {
             "array": None if batch.folder and batch.count == 1 else f"0-{batch.count - 1}",
@@ -126,7 +129,7 @@ class Slurm(Backend[SlurmOptions]):
         # sbatch reads no #SBATCH line after the first command.
         script = f"#!/bin/sh\nexport {INDEX_VARIABLE}=${{SLURM_ARRAY_TASK_ID:-0}}\n{batch.script}"
         try:
-            self._call("sbatch", "--ignore-pbs", *flags, stdin=script)
+            self.call("sbatch", "--ignore-pbs", *flags, stdin=script)
         except CommandError as error:
             if re.search(_UNANSWERED, str(error)):
                 raise CommandTimeoutError(error) from None
@@ -141,9 +144,7 @@ class Slurm(Backend[SlurmOptions]):
         return self._listing()
 
     def _listing(self, *whose: str) -> dict[str, list[Job]]:
-        listing = self._call(
-            "squeue", *whose, "--all", "--array", "--states=all", "--noheader", "-O", _FIELDS
-        )
+        listing = self.call("squeue", *whose, "--all", "--array", "--states=all", "--noheader", "-O", _FIELDS)
         found: dict[str, list[Job]] = {}
         ours = rf"^([^|\s]+)\|({re.escape(self._name_prefix)}[^|\n]*(?:\|[^|\n]*){{3}}\|[\d:]+\|.*)$"
         for account, line in re.findall(ours, listing, re.MULTILINE):
@@ -173,10 +174,10 @@ class Slurm(Backend[SlurmOptions]):
             for flags in _CANCEL_FLAGS[how]:
                 # It exits with 1, and says nothing, if a job is in another state or has gone.
                 some = handles[start : start + _IDS_PER_CALL]
-                self._call("scancel", "--quiet", *flags, *some, silence_is_success=True)
+                self.call("scancel", "--quiet", *flags, *some, silence_is_success=True)
 
     def hosts(self) -> list[str]:
-        listing = self._call("sinfo", "--all", "--noheader", "--Node", "--format=%P %o")
+        listing = self.call("sinfo", "--all", "--noheader", "--Node", "--format=%P %o")
         rows = [line.split() for line in listing.splitlines()]
         if self.options.partition is None:
             return sorted({address for partition, address in rows if partition.endswith("*")})
@@ -188,7 +189,15 @@ class Slurm(Backend[SlurmOptions]):
             )
         return sorted({address for partition, address in rows if partition.rstrip("*") in wanted})
 
-    def _call(self, program: str, *arguments: str, **options: Any) -> str:
+    @cached_property
+    def _login(self) -> Login:
+        return Login(self.options, self.place)
+
+    def call(self, program: str, *arguments: str, **options: Any) -> str:
+        if self.options.ssh:
+            return self._login.output_of(
+                [program, *arguments], env={"SLURM_CONF": self.options.slurm_conf}, **options
+            )
         path = shutil.which(program)
         if path is None:
             raise CommandError(f"{program} is not on this host's PATH")

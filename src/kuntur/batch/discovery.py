@@ -1,0 +1,112 @@
+"""Asking a site for its queues and the shapes of their nodes."""
+
+import os
+import re
+import ssl
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import httpx
+from lxml import etree
+
+from kuntur.batch.gateways import Arc
+from kuntur.batch.htcondor import HTCondor
+from kuntur.batch.sizing import Queue, Shape
+from kuntur.batch.slurm import Slurm
+from kuntur.condor.adfiles import parse_ads
+from kuntur.condor.ads import whole
+from kuntur.core.commands import CommandError
+from kuntur.core.units import parse_duration
+
+_LARGEST_DOCUMENT = 32 * 1024**2
+
+
+def _slurm(slurm: Slurm) -> list[Queue]:
+    """The partitions that are up, and open to this user's groups."""
+    nodes: dict[str, Counter[Shape]] = defaultdict(Counter)
+    for line in slurm.call("sinfo", "--noheader", "--Node", "--format=%R|%c|%m|%G").splitlines():
+        partition, cpus, memory, gres = line.split("|")
+        gpus = re.findall(r"(?:^|,)gpu:(?:[^:,]+:)?(\d+)(?=,|$)", re.sub(r"\(.*?\)", "", gres.strip()))
+        nodes[partition][Shape(int(cpus), int(memory), sum(map(int, gpus)))] += 1
+    listing = slurm.call("scontrol", "--oneliner", "show", "partition").splitlines()
+    partitions = [dict(re.findall(r"(\w+)=(\S*)", line)) for line in listing]
+    return [
+        _partition(facts, nodes[facts["PartitionName"]])
+        for facts in partitions
+        if facts.get("State") == "UP" and facts["PartitionName"] in nodes
+    ]
+
+
+def _partition(facts: dict[str, str], nodes: Counter[Shape]) -> Queue:
+    def within(value: int, limit: str, times: int = 1) -> int:
+        return min(value, int(facts[limit]) * times or value) if facts.get(limit, "").isdigit() else value
+
+    allowed: Counter[Shape] = Counter()
+    for shape, count in nodes.items():
+        cpus = within(shape.cpus, "MaxCPUsPerNode")
+        memory = within(within(shape.memory, "MaxMemPerNode"), "MaxMemPerCPU", cpus)
+        allowed[Shape(cpus, memory * (memory > 1), shape.gpus)] += count
+    keys: dict[str, object] = {"partition": facts["PartitionName"]}
+    if not all(shape.memory for shape in allowed):  # a Slurm that was not told takes each node to have 1 MB
+        keys["sbatch_args"] = ["--mem=0"]
+    return Queue(
+        facts["PartitionName"],
+        allowed,
+        keys,
+        walltime=parse_duration(facts["MaxTime"]) if ":" in facts["MaxTime"] else None,
+        is_default=facts.get("Default") == "YES",
+        whole_nodes=facts.get("OverSubscribe") == "EXCLUSIVE",
+    )
+
+
+def _htcondor(pool: HTCondor) -> list[Queue]:
+    sizes = ("TotalSlotCpus", "TotalSlotMemory", "TotalSlotGPUs")
+    wanted = f"DynamicSlot =!= true && ({pool.options.requirements or 'true'})"
+    wanted = re.sub(r"(?i)\bTARGET\.", "", wanted)  # here the machine is the ad at hand
+    listing = pool.call("condor_status", "-constraint", wanted, "-json", "-attributes", ",".join(sizes))
+    slots = Counter(Shape(*(whole(ad.get(size)) for size in sizes)) for ad in parse_ads(listing))
+    return [Queue("pool", slots)] if slots else []
+
+
+def _arc(arc: Arc) -> list[Queue]:
+    """GLUE2 gives each queue's limits, and its memory is for each core."""
+    queues = {}
+    for share in _glue(arc).iter("{*}ComputingShare"):
+        name = share.findtext("{*}MappingQueue") or share.findtext("{*}Name") or ""
+        cpus, memory, walltime = (
+            int(text) if (text := share.findtext(f"{{*}}{limit}", "").strip()).isdigit() else 0
+            for limit in ("MaxSlotsPerJob", "MaxMainMemory", "MaxWallTime")
+        )
+        shape = Shape(cpus or 1, min(memory, 2048) * (cpus or 1))
+        queues[name] = Queue(name, {shape: 1}, {"queue": name}, walltime, is_counted=False)
+    return list(queues.values())
+
+
+def _glue(arc: Arc) -> Any:
+    url, headers = f"{arc.url}/info", {"accept": "application/xml"}
+    token, proxy = (os.environ.get(name) for name in ("BEARER_TOKEN_FILE", "X509_USER_PROXY"))
+    if not token and not proxy:
+        raise CommandError("to ask an ARC CE, name your credential in BEARER_TOKEN_FILE or X509_USER_PROXY")
+    try:
+        context = ssl.create_default_context()
+        context.load_verify_locations(capath=arc.ca_dir)
+        if token:
+            with open(token) as file:
+                headers["authorization"] = f"Bearer {file.read().strip()}"
+        elif proxy:
+            context.load_cert_chain(proxy)
+        parser, size = etree.XMLParser(resolve_entities=False), 0
+        with httpx.stream("GET", url, headers=headers, verify=context, timeout=arc.options.timeout) as reply:
+            if reply.status_code != 200:
+                raise CommandError(f"{url} answers {reply.status_code} {reply.reason_phrase}")
+            for block in reply.iter_bytes():
+                if (size := size + len(block)) > _LARGEST_DOCUMENT:
+                    raise CommandError(f"{url} sends more than the limit of 32 MB")
+                parser.feed(block)
+        return parser.close()
+    except (OSError, httpx.HTTPError, etree.XMLSyntaxError) as error:
+        raise CommandError(f"cannot read {url}: {error}") from None
+
+
+DISCOVERERS: dict[str, Callable[[Any], list[Queue]]] = {"slurm": _slurm, "htcondor": _htcondor, "arc": _arc}

@@ -1,0 +1,145 @@
+"""Pilots through HTCondor's grid universe to a Kuntur gateway, at both of its doors."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from support.gateway import Site, site
+from support.grid import eventually
+from support.grid_entries import QUICK, Factory, batch, end_of, job_of, table
+
+from kuntur.batch.backend import Cancel, State, backend_class
+from kuntur.batch.grid_options import ArcOptions, HTCondorCEOptions
+from kuntur.core.commands import CommandError
+from kuntur.core.messages import Size
+from kuntur.core.ports import free_port
+
+DOORS = ("arc", "htcondor-ce")
+WAYS = [(kind, credential) for kind in DOORS for credential in ("token", "proxy")]
+
+
+class World:
+    def __init__(self, folder):
+        self.site = Site(folder / "a site", site(queue="max_cpus = 64", doors='["arc", "condor"]'))
+        self.factory = Factory(folder / "a factory")
+
+    def up(self):
+        variables = self.site.up().variables
+        gatekeepers = dict(zip(DOORS, (self.site.url, variables["KUNTUR_GATEWAY_SCHEDD"]), strict=True))
+        self.keys = {
+            kind: {"gatekeeper": gatekeepers[kind], "ca_dir": variables["X509_CERT_DIR"]} for kind in DOORS
+        }
+        entry = table("factory.entries.site", kind="arc", max_pilots=0, **self.keys["arc"])
+        self.factory.configure(f"[frontend]\n{entry}{QUICK}")
+        self.factory.up()
+        self.credentials = {
+            kind: self.factory.credential(kind, Path(variables[name]).read_text())
+            for kind, name in (("token", "BEARER_TOKEN_FILE"), ("proxy", "X509_USER_PROXY"))
+        }
+
+    def send(self, kind, credential="token", script="true", keys={}, file=None, **more):  # noqa: B006
+        backend = self.factory.backend(kind, f"vo-{credential}", **self.keys[kind] | keys)
+        backend.submit(pilots := batch(script, **{credential: file or self.credentials[credential]}, **more))
+        return backend, pilots.ids
+
+    def live_jobs(self):
+        return self.site.json("gateway", "list")
+
+
+@pytest.fixture(scope="module")
+def world(module_folder):
+    world = World(module_folder)
+    try:
+        world.up()
+        yield world
+    finally:
+        world.factory.close()
+        world.site.close()
+
+
+def test_what_goes_wrong_is_named_and_cancelling_leaves_nothing(world, tmp_path):
+    size, absent = Size(4, 6000, 1024), f"127.0.0.1:{free_port('127.0.0.1', set())}"
+    sleepers = {way: world.send(*way, "exec sleep 300", size=size, walltime=5400) for way in WAYS}
+    pairs = [world.send(kind, script="exit $((KUNTUR_INDEX + 3))", count=2) for kind in DOORS]
+    refused = [world.send(kind, keys={"queue": "nowhere"}) for kind in DOORS]
+    unreached = [world.send(kind, keys={"gatekeeper": absent}) for kind in DOORS]
+    unreached += [world.send(kind, keys={"ca_dir": tmp_path}) for kind in DOORS]
+    assert not world.factory.ads("condor_q", "-allusers")
+    assert len(world.factory.ads("condor_status", "-schedd")) == 1
+
+    for backend, ids in pairs:
+        assert [end_of(backend, each).exit_status for each in ids] == [3, 4]
+    for backend, (job,) in refused:
+        assert "nowhere" in end_of(backend, job).note
+    for backend, (job,) in sleepers.values():
+        job_of(backend, job, lambda job: job.state == State.RUNNING)
+    jobs = [world.site.show(job["id"]) for job in world.live_jobs()]
+    assert len({(job["door"], job["client"]) for job in jobs}) == 4
+    assert {tuple(job["resources"][key] for key in ("cpus", "memory", "walltime")) for job in jobs} == {
+        (4, 6000, 5400)
+    }
+
+    for backend, (job,) in unreached:
+        stuck = job_of(backend, job, lambda job: job.held)
+        assert "127.0.0.1 does not answer, or its certificate is not trusted" in stuck.note
+    with ThreadPoolExecutor() as threads:
+        for backend, (job,) in unreached:
+            threads.submit(backend.cancel, [job_of(backend, job, bool).handle], Cancel.IF_QUEUED)
+    for backend, (job,) in unreached:
+        assert job_of(backend, job, bool).state == State.ENDED
+    for backend, (job,) in sleepers.values():
+        backend.cancel([job_of(backend, job, bool).handle], Cancel.IF_QUEUED)
+        assert job_of(backend, job, bool).state == State.RUNNING
+        backend.cancel([job_of(backend, job, bool).handle], Cancel.GENTLY)
+    for backend, (job,) in sleepers.values():
+        assert end_of(backend, job).note == "removed"
+    eventually(lambda: not world.live_jobs())
+
+    for backend, _ in [*sleepers.values(), *pairs, *refused, *unreached]:
+        backend.forget([job.handle for job in backend.poll()])
+    eventually(lambda: not list(world.factory.queue.folder.pilots.iterdir()))
+
+
+def test_an_expired_credential_is_reported_as_that(world):
+    old = world.site.token("pilot", "--lifetime", "1s")
+    file = world.factory.credential("renewed", world.credentials["token"].read_text())
+    absent = f"127.0.0.1:{free_port('127.0.0.1', set())}"
+    backend, (job,) = world.send("arc", file=file, keys={"gatekeeper": absent})
+    world.factory.credential("renewed", old)
+    assert job_of(backend, job, lambda job: job.held).note.startswith("the token expired on 2")
+    with pytest.raises(CommandError, match="the token expired on"):
+        world.send("arc", file=file)
+    backend.cancel([job_of(backend, job, bool).handle], Cancel.BY_FORCE)
+    backend.forget([end_of(backend, job).handle])
+
+
+def test_the_polls_of_500_entries_and_10_accounts_share_their_queries(world):
+    backends = [
+        world.factory.backend("arc", f"vo{account}", gatekeeper=f"127.0.0.1:{1000 + entry}")
+        for entry in range(500)
+        for account in range(10)
+    ]
+    before, began = world.factory.queue.queries, time.monotonic()
+    with ThreadPoolExecutor(50) as threads:
+        assert not any(threads.map(lambda backend: backend.poll(), backends))
+    assert world.factory.queue.queries - before <= 1 + 2 * (time.monotonic() - began) < 100
+
+
+def test_addresses_and_audiences():
+    arc, ce = backend_class("arc"), backend_class("htcondor-ce")
+    for gatekeeper in ("ce.example.org", "ce.example.org:443", "https://ce.example.org/arex/"):
+        assert arc(ArcOptions(gatekeeper=gatekeeper), None).url == "https://ce.example.org:443/arex/rest/1.0"
+        assert arc.audience(ArcOptions(gatekeeper=gatekeeper)) == "https://ce.example.org:443"
+    for gatekeeper in ("ce.example.org", " ce.example.org  ce.example.org:9619"):
+        options = HTCondorCEOptions(gatekeeper=gatekeeper)
+        assert ce(options, None).resource == "condor ce.example.org ce.example.org:9619"
+        assert ce.audience(options) == "ce.example.org:9619"
+    for bad in (
+        {"gatekeeper": "a$(b)"},
+        {"submit": {"Executable": "x"}},
+        {"submit": {"a": "b\nqueue"}},
+        {"arc_resources": "<a>"},
+    ):
+        with pytest.raises(ValueError, match=r"must look like|set by Kuntur|one line|well-formed"):
+            ArcOptions(**{"gatekeeper": "a"} | bad)
