@@ -142,6 +142,11 @@ def _runtimes(conf: ArcConf, draft: Draft) -> None:
             continue
         words = [word for place, line in lines if line[:1] != "#" for word in shell_words(place, line, draft)]
         rte.setdefault("params", {})[name] = dict(word.partition("=")[::2] for word in words)
+    if "ENV/PROXY" in default | enabled and not any(
+        os.path.exists(Path(each, "ENV/PROXY")) for each in folders
+    ):
+        # ARC's own script copies the CA folder unless it is told not to, and Kuntur's only if it is told to.
+        rte.setdefault("params", {}).setdefault("ENV/PROXY", {}).setdefault("COPY_CACERT_DIR", "Yes")
     draft.table("gateway", "rte")["enabled"] = rte.pop("enabled")
     for key, value in rte.items():
         if value:
