@@ -1,4 +1,4 @@
-"""import arc and import htcondor-ce."""
+"""import arc, import htcondor-ce and import glideinwms."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -40,6 +40,18 @@ def htcondor_ce(files: tuple[Path, ...], bans: Path | None) -> None:
     from kuntur.importers.htcondor_ce import import_htcondor_ce
 
     _deliver(import_htcondor_ce(files), bans)
+
+
+@importing.command()
+@_files
+def glideinwms(files: tuple[Path, ...]) -> None:
+    """From the XML of a factory, a frontend or both: whole files, fragments, downtime files, or folders of them."""
+    from kuntur.importers.glideinwms.importer import import_glideinwms
+
+    result = import_glideinwms(files)
+    click.echo(result.toml, nl=False)
+    for note in result.notes:
+        say(note)
 
 
 def _deliver(draft: "Draft", bans: Path | None) -> None:
