@@ -8,13 +8,14 @@ import sys
 from dataclasses import replace
 
 import pytest
+from support.apptainer import find_apptainer
 from support.needs import needs_programs, needs_root
 
 from kuntur.condor.ads import Expr
 from kuntur.condor.container_terms import container_terms
 from kuntur.condor.expr import evaluate
 from kuntur.frontend.matching.offered import offered_slot
-from kuntur.frontend.promises import IMAGE_FITS, with_promises
+from kuntur.frontend.promises import image_rule, with_promises
 from kuntur.pilot.allocation import Allocation
 from kuntur.pilot.bootstrap import PilotError
 
@@ -175,7 +176,9 @@ def test_the_planner_knows_which_images_fit(hangar, vo, entry, fit, unfit):
     slot = offered_slot(planned(hangar, vo=f'containers = "preferred"\n{vo}', entry=entry))
     for name in ("ContainerImage", "SingularityImage"):
         jobs = {image: {name: image or Expr("undefined")} for image in fit + unfit}
-        assert [image for image, job in jobs.items() if evaluate(IMAGE_FITS, job, slot) is True] == fit
+        assert [
+            image for image, job in jobs.items() if evaluate(image_rule(hangar.frontend), job, slot) is True
+        ] == fit
 
 
 def test_without_apptainer_a_pilot_says_so_or_fails(hangar):
@@ -187,3 +190,12 @@ def test_without_apptainer_a_pilot_says_so_or_fails(hangar):
     assert "HasContainer" not in planned(hangar, [seen], vo='containers = "preferred"').attrs
     with pytest.raises(PilotError, match="containers are required, but it cannot run /no/apptainer"):
         hangar.prepare(vo='containers = "required"', entry=entry)
+
+
+def test_apptainer_is_tried_before_the_pilot_joins(hangar):
+    entry = f'apptainer = "{find_apptainer()}"\ncontainers = "required"'
+    hangar.prepare(entry=entry)
+    assert (hangar.attr("HasSingularity"), hangar.attr("KunturNeedsImage")) == ("true", "true")
+    hangar.script("choose", "gconfig_add SINGULARITY_IMAGES_DICT other:/a,default:/no/image")
+    with pytest.raises(PilotError, match=r"apptainer version .* cannot run /no/image: .*no such file"):
+        hangar.prepare(entry=f'{entry}\nscripts = ["choose"]')

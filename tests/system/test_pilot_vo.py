@@ -1,14 +1,7 @@
 """Pilots as VOs use them, in real pools."""
 
-import os
-import re
-import shutil
-import subprocess
-from pathlib import Path
-
-import pytest
-from support.grid import CHECKOUT, eventually, local_pool
-from support.needs import lacking
+from support.apptainer import apptainer_in, build_image
+from support.grid import eventually, local_pool
 from support.squid import Squid
 
 CHECK = """#!/bin/bash
@@ -17,6 +10,7 @@ glidein_config=$1
 gconfig_add Validated "$(cat client/data)"
 add_condor_vars_line Validated S - + Y Y +
 [ ! -e {folder}/unwell ] || exit 1
+echo "Garbled = not ( an expression"
 echo "Pulse = $(cat {folder}/pulse)"
 """
 VO = r"""
@@ -34,7 +28,7 @@ def slots(grid, constraint="true"):
     return grid.ads("condor_status", "-constraint", f"PartitionableSlot && {constraint}")
 
 
-def test_a_vos_files_come_through_squid_and_shape_its_slots_and_jobs(make_grid, open_folder):
+def test_a_vos_files_come_through_squid_and_shape_its_slots_and_jobs(open_folder, make_grid):
     (open_folder / "pulse").write_text("1")
     (open_folder / "work here").mkdir()
     (open_folder / "work here").chmod(0o777)
@@ -69,10 +63,21 @@ def test_a_vos_files_come_through_squid_and_shape_its_slots_and_jobs(make_grid, 
         assert later == [("TCP_MEM_HIT", url) for _, url in first]
 
 
+def test_a_pilot_with_periodic_scripts_leaves_when_idle_and_cleans_up(make_grid):
+    vo = 'scripts = [{ file = "again", period = 1 }, { file = "last", cleanup = true }]'
+    grid = make_grid(local_pool(vo, idle="1s"))
+    (grid.folder / "again").write_text("#!/bin/sh\necho 'Ready = true'")
+    (grid.folder / "last").write_text("#!/bin/sh\necho swept")
+    grid("run", grid.job_file(lines="requirements = GLIDEIN_PS_Ready"))
+    pilot = eventually(grid.ended_pilots)[-1]
+    assert pilot["reason"] == "it was idle for 1 s"
+    assert "last cleaned up: swept" in grid("logs", pilot["id"])
+
+
 def test_a_pilot_takes_its_size_from_slurm(make_grid, slurm):
     entry = """kind = "slurm"
 detect = ["cpus", "memory", "gpus"]
-arguments = ["--cpus-per-task=5", "--mem=3000M", "--gres=gpu:1"]
+sbatch_args = ["--cpus-per-task=5", "--mem=3000M", "--gres=gpu:1"]
 settings = { GPU_DISCOVERY_EXTRA = "-simulate:1,2" }"""
     grid = make_grid(local_pool("min_pilots = 1", entry), env=slurm.env)
     grid("up")
@@ -81,37 +86,8 @@ settings = { GPU_DISCOVERY_EXTRA = "-simulate:1,2" }"""
     assert [slot[name] for name in names] == [5, 5, 3000, 3000, 1]
 
 
-@pytest.fixture
-def apptainer(open_folder):
-    """Where the pilots' account can reach it, which root's cache is not."""
-    found = subprocess.run([CHECKOUT / "scripts/apptainer.sh"], capture_output=True, text=True)
-    if found.returncode:
-        lacking(f"needs Apptainer: {found.stderr.strip()}")
-    if subprocess.run(["unshare", "--user", "--map-root-user", "--mount", "true"]).returncode:
-        pytest.skip("needs user namespaces")
-    program = Path(found.stdout.strip())
-    if not (program.parents[1] / "conda-meta").exists():
-        return program
-    same_disk = program.stat().st_dev == open_folder.stat().st_dev
-    subprocess.run(["cp", "-al" if same_disk else "-a", program.parents[1], open_folder / "tool"], check=True)
-    return open_folder / "tool/bin/apptainer"
-
-
-def build_image(apptainer, image):
-    """Of this machine's shell alone. Its file /name tells which it is."""
-    root = image.with_name(f"{image.name}.root")
-    for file in ["/bin/sh", *re.findall(r"/\S+", subprocess.check_output(["ldd", "/bin/sh"], text=True))]:
-        (root / file[1:]).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(file, root / file[1:])
-    (root / "name").write_text(f"{image.name}\n")
-    environment = {"PATH": f"{apptainer.parent}:{os.defpath}", "HOME": str(image.parent)}
-    options = ["--sandbox"] * (image.suffix != ".sif")
-    subprocess.run([apptainer, "--silent", "build", *options, image, root], env=environment, check=True)
-    subprocess.run(["chmod", "-R", "a+rX", image], check=True)
-    return image
-
-
-def test_jobs_run_in_the_default_image_or_their_own(make_grid, open_folder, apptainer):
+def test_jobs_run_in_the_default_image_or_their_own(open_folder, make_grid):
+    apptainer = apptainer_in(open_folder)
     default, own, sif = (
         build_image(apptainer, open_folder / name) for name in ("default", "ok/own", "ok/one.sif")
     )
@@ -122,16 +98,14 @@ containers = "preferred"
 container_image = "{default}"
 container_folders = ["{open_folder}/ok"]
 scripts = [{{ file = "inside", container = true }}]"""
-    entry = f"""cpus = 3
+    entry = f"""cpus = 4
 max_pilots = 1
 apptainer = "{apptainer}"
 container_binds = ["{open_folder}/data:/data:ro", "/no/such/folder"]"""
     grid = make_grid(local_pool(vo, entry))
     (grid.folder / "inside").write_text(
-        '#!/bin/sh\nread name </name; echo "Tested = \\"$name\\"" >condor_config.d/a'
+        """#!/bin/sh\nread name </name; printf 'Tested = "%s"\\nSTARTD_ATTRS = Tested' $name >condor_config.d/a"""
     )
-    with (grid.folder / "inside").open("a") as script:
-        script.write("\necho 'STARTD_ATTRS = Tested' >>condor_config.d/a\n")
     grid("up")
     (slot,) = eventually(lambda: slots(grid))
     names = ("HasSingularity", "HasContainer", "HasSIF", "HasDockerURL", "Tested")
@@ -140,7 +114,10 @@ container_binds = ["{open_folder}/data:/data:ro", "/no/such/folder"]"""
     elsewhere = grid.submit(body, f'+SingularityImage = "{own}/../../default"')
     lines = ["", f'+SingularityImage = "{own}"', f"container_image = {sif}\ntransfer_container = false"]
     clusters = [grid.submit(body, f"{line}\nrequest_memory = 200") for line in lines]
+    absent = grid.submit(body, f'+SingularityImage = "{own}-typo"\nerror = absent.err\nrequest_memory = 200')
     for number, (cluster, image) in enumerate(zip(clusters, (default, own, sif), strict=True), start=1):
         eventually(lambda cluster=cluster: grid.states(cluster) in ([], [5]))
         assert (grid.folder / f"job{number}.0.out").read_text() == f"{image.name} bound here\n"
+    assert eventually(lambda: grid.history(absent))[0]["ExitCode"] == 255
+    assert "own-typo" in (grid.folder / "absent.err").read_text()
     assert grid.states(elsewhere) == [1]

@@ -13,17 +13,20 @@ from kuntur.frontend.config import FrontendConfig
 from kuntur.pilot.containers import capabilities, image_fits
 from kuntur.pilot.cvmfs import attribute
 
-IMAGE_FITS = image_fits(job="MY", slot="TARGET")  # the clause of START, as a `match`
+
+def image_rule(config: FrontendConfig) -> str:
+    """The pilot's clause of START on jobs' images, as a `match`. Other pools are spared its cost."""
+    return image_fits(job="MY", slot="TARGET") if _has_a_wish(config) else "true"
+
+
+def _has_a_wish(config: FrontendConfig) -> bool:
+    return any(keys.containers for keys in (config, *config.groups.values()))
 
 
 def with_promises(offer: Offer, config: FrontendConfig, learned: Sequence[Ad] = ()) -> Offer:
     """`learned` are the ads of past pilots there, which know better whether containers work."""
     attrs = {**config.attrs, **dict.fromkeys(map(attribute, config.cvmfs), True)}
-    if (
-        config.containers
-        or SITE_POLICY in offer.attrs
-        or any(each.containers for each in config.groups.values())
-    ):
+    if _has_a_wish(config) or SITE_POLICY in offer.attrs:
         try:
             promised = _containers(offer, config)
         except KunturError as error:
@@ -47,6 +50,8 @@ def _containers(offer: Offer, config: FrontendConfig) -> dict[str, Scalar]:
         try:
             if terms := container_terms(site, config, group):
                 needs_image = terms["required"] and not terms["image"]
+                if needs_image and not _has_a_wish(config):
+                    raise KunturError("the entry requires containers, and the VO sets no container_image")
                 return {
                     **capabilities(terms["allowed"]),
                     "KunturImages": terms["allowed"],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 import time
 from collections.abc import Sequence
@@ -23,6 +24,15 @@ _CANDIDATES = (
     "/cvmfs/oasis.opensciencegrid.org/mis/singularity/bin/singularity",
 )
 _FIND = 'for each; do path=$(command -v "$each") && "$path" --version && exec echo "$path"; done; exit 1'
+# The starter runs it with the job's PATH, and its helpers may be beside it. Without FUSE it cannot mount a SIF.
+_STARTER = """#!/bin/sh
+program={path}
+export PATH="${{program%/*}}:/usr/bin:/bin:/usr/sbin"
+[ -w /dev/fuse ] || export APPTAINER_UNSQUASH=true SINGULARITY_UNSQUASH=true
+export APPTAINER_TMPDIR="$PWD" SINGULARITY_TMPDIR="$PWD"
+[ "$(id -u)" != 0 ] || export APPTAINER_USERNS=true # root in a container lacks some capabilities
+exec "$program" "$@"
+"""
 _EXISTING = 'for each; do [ ! -e "${each%%:*}" ] || echo "$each"; done'
 
 
@@ -60,7 +70,10 @@ class Apptainer:
 
     def _run(self, *argv: str) -> Result:
         result = Task(argv, self._deadline - time.monotonic(), self._folder).result()
-        return result._replace(stderr=f"no answer within {TEST_SECONDS} s") if result.timed_out else result
+        colourless = re.sub(r"\x1b\[\d*m", "", result.stderr)
+        return result._replace(
+            stderr=f"no answer within {TEST_SECONDS} s" if result.timed_out else colourless
+        )
 
     def _find(self) -> str:
         given = self._wish["program"]
@@ -70,10 +83,8 @@ class Apptainer:
                 f"it cannot run {given or 'apptainer or singularity'}: {found.stderr.strip() or 'not found'}"
             )
         self.version, path = found.stdout.splitlines()[-2:]
-        # Its helpers may be beside it, and the starter runs it with the job's PATH.
         starter = self._folder / "apptainer"
-        helpers = shlex.quote(f"{Path(path).parent}:/usr/bin:/bin:/usr/sbin")
-        starter.write_text(f'#!/bin/sh\nPATH={helpers} exec {shlex.quote(path)} "$@"\n', "utf-8")
+        starter.write_text(_STARTER.format(path=shlex.quote(path)), "utf-8")
         starter.chmod(0o700)
         self.program = str(starter)
         self._binds = self._run("/bin/sh", "-c", _EXISTING, "sh", *self._wish["binds"]).stdout.split()
@@ -123,5 +134,7 @@ class Apptainer:
             "SINGULARITY_JOB": verbatim(f"isString({image})"),
             "SINGULARITY_IMAGE_EXPR": verbatim(image),
             "SINGULARITY_BIND_EXPR": verbatim(literal(",".join(self._binds))),
+            # When that test fails the job is tried again for ever, and its owner never sees why.
+            "SINGULARITY_RUN_TEST_BEFORE_JOB": "false",
             "SINGULARITY_USE_PID_NAMESPACES": str(self._pid_namespaces),
         }

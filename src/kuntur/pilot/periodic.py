@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import shutil
 import tempfile
 import time
@@ -21,8 +20,6 @@ from kuntur.pilot.knobs import verbatim
 from kuntur.pilot.manifest import Script
 from kuntur.pilot.reserved import ENTRYS_ATTRIBUTE
 from kuntur.pilot.task import Task
-
-_LINE = re.compile(r"^[ \t]*([A-Za-z_]\w*)[ \t]*=[ \t]*([^\0\r\n]*[^\0\s])[ \t\r]*$", re.MULTILINE | re.ASCII)
 
 
 @dataclass
@@ -116,5 +113,6 @@ class Periodic:
 
 
 def _attributes(script: Script, output: str) -> dict[str, str]:
-    named = ((script["prefix"] + name, value) for name, value in _LINE.findall(output))
-    return {name: value for name, value in named if not ENTRYS_ATTRIBUTE.fullmatch(name)}
+    pairs = ([part.strip() for part in line.split("=", 1)] for line in output.split("\n") if "=" in line)
+    named = {script["prefix"] + name: value for name, value in pairs if name.isidentifier() and value}
+    return {name: value for name, value in named.items() if not ENTRYS_ATTRIBUTE.fullmatch(name)}
