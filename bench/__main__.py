@@ -4,7 +4,7 @@ import argparse
 import subprocess
 import sys
 
-ALONE = ("start", "policy_reality")
+ALONE = ("start", "policy_reality", "factory")
 WITH_PEER = ("cycle", "matching", "policy")
 
 
@@ -13,8 +13,10 @@ def main() -> int:
     parser.add_argument(
         "--glideinwms", metavar="PATH", help="a checkout; without it, its comparisons are left out"
     )
-    peer = parser.parse_args().glideinwms
+    parser.add_argument("--arc-tools", metavar="PATH", help="the folder with arc-up.sh and slurm-up.sh")
+    peer, tools = parser.parse_args().glideinwms, parser.parse_args().arc_tools
     runs = [[name] for name in ALONE] + [[name, "--glideinwms", peer] for name in WITH_PEER if peer]
+    runs += [["gateway", "--tools", tools]] if tools else []
     missed = []
     for name, *options in runs:
         print(f"\n== bench.{name}", flush=True)
@@ -22,6 +24,8 @@ def main() -> int:
             missed.append(name)
     if not peer:
         print(f"\nLeft out: {', '.join(WITH_PEER)}. To run them: make bench GLIDEINWMS=PATH")
+    if not tools:
+        print("\nLeft out: gateway. To run it, as root: make bench ARC_TOOLS=PATH")
     if missed:
         print(f"\nMissed a target, or failed: {', '.join(missed)}")
     return 1 if missed else 0

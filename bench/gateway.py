@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from bench import gateway_sides as sides
 from bench.gateway_sides import Side
-from bench.live import verdict
+from bench.live import judge
 from kuntur.gateway import store
 
 JOBS = 200
@@ -29,11 +29,6 @@ class Batch(NamedTuple):
     finished: float  # a second
     cpu: float  # seconds for each job
     memory: float  # MB
-
-
-def judge(finding: str, met: bool) -> bool:
-    print(f"{finding}: {verdict(met)}", flush=True)
-    return met
 
 
 def many(side: Side) -> Batch:
@@ -52,6 +47,14 @@ def many(side: Side) -> Batch:
         flush=True,
     )
     return found
+
+
+def accepts_as_the_host_likes(side: Side) -> None:
+    """A host's OpenSSL settings may ask for a slower key exchange, and each job has a connection of its own."""
+    client, jobs = replace(side, key_exchange=None), list[str]()
+    rate = 50 / timed(lambda: jobs.extend(client.submit() for _ in range(50)))
+    print(f"{side.name:16} accepts {rate:6.1f}/s with this host's own choice of key exchange", flush=True)
+    side.await_finished(jobs, 0.5)
 
 
 def bare_slurm(count: int = 1) -> None:
@@ -133,9 +136,12 @@ def main() -> int:
                     time.sleep(2)  # its port opens after its script has returned
                     waits.append(one_through(peer, options.trials if mode == "fast" else 1))
                     peers.append(many(peer))
+                    if mode == "fast":
+                        accepts_as_the_host_likes(peer)
             with sides.kuntur(folder) as side:
                 ours = many(side)
                 wait = one_through(side, options.trials)
+                accepts_as_the_host_likes(side)
             accept = ours.accepted / max(peer.accepted for peer in peers)
             whole = ours.finished / max(peer.finished for peer in peers)
             cpu = min(peer.cpu for peer in peers) / ours.cpu

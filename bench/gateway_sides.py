@@ -37,9 +37,12 @@ class Side:
     port: int
     pki: Path
     roots: list[psutil.Process]
+    key_exchange: str | None = "X25519"  # OpenSSL's own first choice; None leaves it to this host's settings
 
     def __post_init__(self) -> None:
         self._tls = ssl.create_default_context(capath=self.pki / "ca")
+        if self.key_exchange:
+            self._tls.set_ecdh_curve(self.key_exchange)
         self._tls.load_cert_chain(self.pki / "proxy.pem")
 
     def post(self, action: str, body: str) -> list[dict[str, str]]:

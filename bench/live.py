@@ -17,7 +17,7 @@ from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout
 from kuntur.core.files import private_folder, write_atomically
 
-__all__ = ["COMMAND", "Grid", "eventually", "instance", "node_by_hand", "verdict"]
+__all__ = ["COMMAND", "Grid", "eventually", "instance", "judge", "node_by_hand", "verdict"]
 
 _BY_HAND = """
 RELEASE_DIR = {root}
@@ -78,3 +78,8 @@ def node_by_hand(grid: Grid, daemon: str = "condor_startd", start: str = "true")
 
 def verdict(met: bool) -> str:
     return "met" if met else "MISSED"
+
+
+def judge(finding: str, met: bool) -> bool:
+    print(f"{finding}: {verdict(met)}", flush=True)
+    return met

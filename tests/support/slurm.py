@@ -58,6 +58,7 @@ class Slurm:
             "SlurmdParameters": "config_overrides",
             "SchedulerParameters": "batch_sched_delay=0,sched_min_interval=0,sched_interval=1",
             "GresTypes": "gpu,localtmp",
+            "MaxJobCount": 100_000,
             "ReturnToService": 2,
             "MessageTimeout": 5,
             # A test's own network namespaces are private; outside them, only loopback.

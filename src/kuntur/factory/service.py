@@ -189,7 +189,7 @@ class Factory:
             return
         entry, offer = self._config.entries[request.entry], desk.offers[request.entry]
         tag = request.test or secrets.token_hex(5)
-        request = replace(request, group=TEST_GROUP) if request.test else request
+        asked, request = request, replace(request, group=TEST_GROUP) if request.test else request
         first = Pilot(
             f"{tag}.0",
             request.entry,
@@ -212,7 +212,7 @@ class Factory:
             token = desk.vault.pool_token(request.entry, request.group, math.inf)
             given = {"token": token, "report_key": report_key(self._fleet.report_secret, tag)}
             given |= {"token_ends": str(span.end)} if (span := span_of(token)) else {}
-            batch = self._launcher.batch(tag, count, entry, offer, request, given, warm=warm)
+            batch = self._launcher.batch(tag, count, entry, offer, asked, given, warm=warm)
         except (KunturError, OSError, ValueError) as error:
             log.warning("%s: %s", record_name(request.entry, desk.name), error)
             self._ledger.submission_failed(pilots[0], pilots if request.test else [], str(error), now)
