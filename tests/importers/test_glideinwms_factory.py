@@ -125,6 +125,12 @@ def test_logins_and_clouds(imported, tmp_path):
     assert "# [factory.entries.imageless]" in done.toml
 
 
+def test_a_remote_htcondor_pool_is_never_taken_for_the_local_one(imported):
+    done = imported(factory(entry("pool", gridtype="batch condor", gatekeeper="pilot@login.invalid")))
+    assert 'ssh = "pilot@login.invalid"' in done.toml
+    assert all(each.ssh == "pilot@login.invalid" for each in done.entries.values())
+
+
 def test_frontends_allow_lists_and_limits(imported):
     def only(*rows):
         return tag("allow_frontends", *(tag("allow_frontend", name=vo, security_class=it) for vo, it in rows))

@@ -165,6 +165,13 @@ def test_what_rules_now_see_differently_is_reported(imported):
     assert "(entry Tier)" in done.note("may send a pilot")
 
 
+def test_a_credential_does_not_follow_a_scout_to_an_entry_that_was_not_selected(imported, tmp_path):
+    (tmp_path / "token").write_text("token")
+    main = group("main", match(sites="Tier == 1"), credentials({"absfname": tmp_path / "token"}))
+    done = imported(frontend(main), factory(entry("known", attrs(Tier=1)), entry("silent")))
+    assert [each.entries for each in done.frontend.credentials.values()] == [("known",)]
+
+
 def test_a_factory_wide_attribute_is_assumed_only_for_fragments_and_if_all_groups_agree(imported):
     def kinds(*wanted):
         return frontend(*(group(f"g{n}", match(sites=f'Kind == "{it}"')) for n, it in enumerate(wanted)))

@@ -91,6 +91,7 @@ def carry_credentials(
     selected = {
         group.rule.name: {name for name, ad in entries.items() if group.rule.selects(ad)} for group in groups
     }
+    scouting = {group.rule.name for group in groups if any(map(group.rule.scouted_for, entries.values()))}
     first: list[Block] = []
     later: list[Block] = []
     names: list[str] = []
@@ -113,7 +114,10 @@ def carry_credentials(
         ]
         if used_at and all(_is_ssh_key(credential, entries[name]) for name in used_at):
             continue
-        could_stray = any(selected[owner] - set(used_at) or lenders[owner] - set(owners) for owner in owners)
+        could_stray = any(
+            owner in scouting or selected[owner] - set(used_at) or lenders[owner] - set(owners)
+            for owner in owners
+        )
         subject = report.about(credential.node, "credential", credential.title)
         if problem := _problem(credential, [] if entries else [owned[owner] for owner in owners]):
             subject.note(f"commented out: {problem}")

@@ -20,7 +20,6 @@ from kuntur.importers.glideinwms.entries import Imported, Vo, read_entries, vali
 from kuntur.importers.glideinwms.frontend import Frontend
 from kuntur.importers.glideinwms.layout import Block, toml
 from kuntur.importers.glideinwms.report import Report, Table
-from kuntur.importers.glideinwms.rules import entry_names
 from kuntur.importers.glideinwms.sharing import shared_once
 from kuntur.importers.glideinwms.shipments import carry_files
 
@@ -78,7 +77,8 @@ def _factory(
     table = carry_files(factory, subject)
     factory.one("security/frontends").dismiss()
     subject.note_the_rest(factory)
-    return entries, [Block(("factory",), table), *served]
+    needs_a_heading = table or all(entry.unfit for entry in entries.values())
+    return entries, [Block(("factory",), table), *served] if needs_a_heading else served
 
 
 def _assume_factory_attrs(factory: Node, frontend: Frontend, report: Report) -> None:
@@ -112,11 +112,8 @@ def _as_matched(name: str, entry: Imported, frontend: Frontend) -> Ad:
         for key in rule.entry_keys:
             if key not in entry.advertised and key.lower() in before:
                 entry.subject.note(f"match_expr missed {key} here, by its letter case, and now finds it")
-        objections = rule.objections(now)
-        if objections and all(set(entry_names(clause)) - now.keys() for clause in objections):
-            entry.subject.note(
-                f"lacks an attribute of {objections[0]}, so Kuntur may send a pilot to find it out"
-            )
+        if clause := rule.scouted_for(now):
+            entry.subject.note(f"lacks an attribute of {clause}, so Kuntur may send a pilot to find it out")
     return before | now
 
 

@@ -48,6 +48,12 @@ class Rule:
         """Whether some job could match the entry."""
         return not self.objections(entry)
 
+    def scouted_for(self, entry: Ad) -> str:
+        """A clause that the entry fails for want of an attribute, if it fails none for another reason."""
+        objections = self.objections(entry)
+        unknown = all(set(entry_names(each)) - entry.keys() for each in objections)
+        return objections[0] if objections and unknown else ""
+
     def objections(self, entry: Ad) -> list[str]:
         return [
             each for each in self.match if sides(each) <= {"target"} and truth(at_entry(each, entry)) != TRUE
@@ -59,18 +65,19 @@ def sides(clause: str) -> frozenset[str]:
     return frozenset(reference.scope for reference in scan(clause).references if not is_clock(reference))
 
 
-def entry_names(clause: str) -> list[str]:
-    return [reference.name.lower() for reference in scan(clause).references if reference.scope == "target"]
+@lru_cache(maxsize=4096)
+def entry_names(clause: str) -> tuple[str, ...]:
+    return tuple(each.name.lower() for each in scan(clause).references if each.scope == "target")
 
 
 def at_entry(clause: str, entry: Ad) -> Value:
     """For an ad with folded names."""
-    return _at_entry(clause, *((name, entry.get(name)) for name in entry_names(clause)))
+    return _at_entry(clause, *map(entry.get, entry_names(clause)))
 
 
-@lru_cache(maxsize=65536)
-def _at_entry(clause: str, *values: tuple[str, Value]) -> Value:
-    return evaluate(clause, {}, dict(values))
+@lru_cache(maxsize=65536, typed=True)
+def _at_entry(clause: str, *values: Value) -> Value:
+    return evaluate(clause, {}, dict(zip(entry_names(clause), values, strict=True)))
 
 
 def about_the_job(query: str) -> str:
