@@ -138,6 +138,12 @@ def test_a_failure_names_its_cause(hangar, body, reason):
         hangar.prepare(entry='scripts = ["earlier", "check"]')
 
 
+def test_a_missing_interpreter_is_named(hangar):
+    hangar.script("check", "true", shell="/no/shell")
+    with pytest.raises(PilotError, match="lacks the program in its #! line"):
+        hangar.prepare(entry='scripts = ["check"]')
+
+
 def test_error_gen_writes_xml(hangar):
     hangar.script("check", '"$error_gen" -error "a&b" Network "<down>" Tries 3')
     hangar.prepare(entry='scripts = ["check"]')

@@ -16,8 +16,9 @@ from kuntur.batch.backend import INDEX_VARIABLE
 from kuntur.core.errors import KunturError
 from kuntur.core.payload import Payload
 from kuntur.factory.launch import Launcher
+from kuntur.factory.pilot_config import PilotConfig
 from kuntur.pilot import gconfig
-from kuntur.pilot.bootstrap import TAMPERED, PilotError
+from kuntur.pilot.bootstrap import CANNOT_JOIN, TAMPERED, PilotError
 from kuntur.pilot.report import SIGNATURE_HEADER, sealed_answer
 from kuntur.pilot.tarballs import unpack
 
@@ -149,14 +150,14 @@ def test_a_damaged_file_on_the_shelf_is_put_there_anew(hangar):
     assert file.read_bytes() == hangar.bundle.read_bytes()
 
 
-@pytest.mark.parametrize("victim", [None, b"data", b"export"])
-def test_a_file_changed_in_transit_stops_the_pilot_before_any_script(hangar, victim):
+def fly(hangar, send):
+    """A real pilot, whose every download `send` writes."""
+
     class Middle(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            content = (hangar.shelf.folder / self.path.rpartition("/")[2]).read_bytes()
             self.send_response(200)
             self.end_headers()
-            self.wfile.write(content + b"\n" * bool(victim and content.startswith(victim)))
+            send(self.wfile, (hangar.shelf.folder / self.path.rpartition("/")[2]).read_bytes())
 
         def do_POST(self):
             self.rfile.read(int(self.headers["Content-Length"]))
@@ -164,14 +165,6 @@ def test_a_file_changed_in_transit_stops_the_pilot_before_any_script(hangar, vic
             self.end_headers()
             self.wfile.write(sealed_answer("key", self.headers[SIGNATURE_HEADER], b"{}"))
 
-    hangar.script("mark", f"touch '{hangar.folder}/ran'; exit 1")
-    (hangar.folder / "data").write_text("data")
-    (hangar.folder / "wrapper").write_text("export A=1")
-    hangar.configure(
-        factory='scripts = ["mark"]',
-        entry=f'connect_timeout = 1\nwork_dir = "{hangar.folder}"',
-        vo='files = ["data"]\nwrappers = ["wrapper"]\nscripts = [{file = "mark", cleanup = true}]',
-    )
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Middle) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         launcher = Launcher(
@@ -179,7 +172,37 @@ def test_a_file_changed_in_transit_stops_the_pilot_before_any_script(hangar, vic
         )
         secrets = {"token": "token", "report_key": "key"}
         batch = launcher.batch("tag", 1, hangar.entry, hangar.offer, hangar.request(), secrets, warm=False)
-        environment = {INDEX_VARIABLE: "0", "PATH": "/usr/bin:/bin"}
-        pilot = subprocess.run(["sh"], input=batch.script, text=True, env=environment, timeout=60)
-        server.shutdown()
+        environment = {INDEX_VARIABLE: "0", "PATH": "/usr/bin:/bin", "TMPDIR": str(hangar.folder)}
+        try:
+            return subprocess.run(
+                ["sh"], input=batch.script, text=True, env=environment, capture_output=True, timeout=60
+            )
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.parametrize("victim", [None, b"data", b"export"])
+def test_a_file_changed_in_transit_stops_the_pilot_before_any_script(hangar, victim):
+    hangar.script("mark", f"touch '{hangar.folder}/ran'; exit 1")
+    (hangar.folder / "data").write_text("data")
+    (hangar.folder / "wrapper").write_text("export A=1")
+    hangar.configure(
+        factory='scripts = ["mark"]',
+        vo='files = ["data"]\nwrappers = ["wrapper"]\nscripts = [{file = "mark", cleanup = true}]',
+    )
+    pilot = fly(
+        hangar, lambda out, content: out.write(content + b"\n" * bool(victim and content.startswith(victim)))
+    )
     assert (pilot.returncode == TAMPERED, (hangar.folder / "ran").exists()) == (bool(victim), not victim)
+
+
+def test_a_download_that_stalls_cannot_outlast_the_preparation(hangar, monkeypatch):
+    monkeypatch.setattr(PilotConfig, "preparation", lambda *_: 1)
+    over = threading.Event()
+    bundle = hangar.bundle.read_bytes()
+    pilot = fly(
+        hangar.configure(), lambda out, content: over.wait(60) if content == bundle else out.write(content)
+    )
+    over.set()
+    assert pilot.returncode == CANNOT_JOIN
+    assert "it was not ready within 1 s" in pilot.stdout

@@ -41,7 +41,9 @@ class Task:
                 preexec_fn=adopt_orphans,  # so its tree stays whole, whatever detaches itself
             )
         except OSError as error:
-            self._outputs[1].write(f"cannot run {argv[0]}: {error.strerror}".encode())
+            misleading = isinstance(error, FileNotFoundError) and os.path.exists(argv[0])
+            cause = "the node lacks the program in its #! line" if misleading else error.strerror
+            self._outputs[1].write(f"cannot run {argv[0]}: {cause}".encode())
         threading.Thread(target=self._watch, daemon=True).start()
 
     def _watch(self) -> None:
