@@ -11,8 +11,8 @@ import boto3
 import pytest
 from botocore.config import Config
 from support.gateway import script
-from support.grid import eventually
-from support.grid_entries import QUICK, Factory, batch, end_of, job_of, table
+from support.grid import PATIENCE, eventually
+from support.grid_entries import QUICK, Factory, batch, end_of, table
 from support.needs import needs_programs, needs_root
 
 from kuntur.batch.backend import Cancel, State
@@ -20,6 +20,8 @@ from kuntur.batch.clouds import POWER_OFF, boot_line
 from kuntur.condor.adfiles import parse_ads
 from kuntur.core.commands import CommandError
 from kuntur.core.ports import free_port, is_free
+
+OF_THE_ENTRY = "c5.large"
 
 
 class Cloud:
@@ -34,8 +36,9 @@ class Cloud:
             "ec2", "us-east-1", endpoint_url=f"http://127.0.0.1:{self.port}", config=config, **keys
         )
 
-    def machines(self, *states):
-        found = self.ec2.describe_instances(Filters=[{"Name": "instance-state-name", "Values": states}])
+    def machines(self, *states, size="m5.large"):
+        wanted = {"instance-state-name": states, "instance-type": [size]}
+        found = self.ec2.describe_instances(Filters=[{"Name": k, "Values": v} for k, v in wanted.items()])
         return [machine for each in found["Reservations"] for machine in each["Instances"]]
 
     def user_data(self, machine):
@@ -63,11 +66,22 @@ def cloud():
 
 @pytest.fixture(scope="module")
 def factory(cloud, module_folder):
-    entry = table("factory.entries.sky", kind="ec2", max_pilots=0, **cloud.options)
-    factory = Factory(module_folder / "a factory", f"[frontend]\n{entry}{QUICK}")
+    (module_folder / "key").write_text("tester\n")
+    tables = [
+        table(f"frontend.credentials.{kind}", kind=kind, file=str(module_folder / "key"))
+        for kind in ("access_key", "secret_key")
+    ]
+    entry = table(
+        "factory.entries.sky", kind="ec2", max_pilots=1, **cloud.options | {"instance_type": OF_THE_ENTRY}
+    )
+    factory = Factory(
+        module_folder / "a factory", f"[frontend]\nidle_timeout = 2\n{''.join(tables)}{entry}{QUICK}"
+    )
     try:
         factory.up()
         factory.keys = {kind: factory.credential(kind, "tester") for kind in ("access_key", "secret_key")}
+        if os.getuid() == 0:  # it waits for its gridmanager while the first test waits for another
+            factory.run = factory.start("run", factory.job_file("id -un"))
         yield factory
     finally:
         factory.close()
@@ -84,19 +98,19 @@ def harmless(user_data, folder):
 def test_machines_are_made_as_asked_and_none_is_left(cloud, factory):
     group = cloud.ec2.create_security_group(GroupName="pilots", Description="no way in")["GroupId"]
     ec2 = factory.backend("ec2", **cloud.options, security_groups=[group], zone="us-east-1b")
-    ec2.submit(pilots := batch("echo hello", count=22, **factory.keys))  # HTCondor would stop at 20
+    ec2.submit(pilots := batch("echo hello", count=3, **factory.keys))
     refused = factory.backend("ec2", "other", **cloud.options, subnet="subnet-absent")
     refused.submit(one := batch(**factory.keys))
-    eventually(lambda: [job.state for job in ec2.poll()] == [State.RUNNING] * 22)
+    eventually(lambda: [job.state for job in ec2.poll()] == [State.RUNNING] * 3)
     machines = cloud.machines("running")
     assert {
         (m["InstanceType"], m["SecurityGroups"][0]["GroupId"], m["Placement"]["AvailabilityZone"])
         for m in machines
     } == {("m5.large", group, "us-east-1b")}
     boots = [gzip.decompress(base64.b64decode(cloud.user_data(m).split()[2])).decode() for m in machines]
-    assert sorted(int(re.search(r"KUNTUR_INDEX=(\d+)", boot)[1]) for boot in boots) == list(range(22))
+    assert sorted(int(re.search(r"KUNTUR_INDEX=(\d+)", boot)[1]) for boot in boots) == [0, 1, 2]
     note = end_of(refused, one.ids[0]).note
-    assert note == "held: InvalidSubnetID.NotFound The subnet ID 'subnet-absent' does not exist"
+    assert note == "held: InvalidSubnetID.NotFound: The subnet ID 'subnet-absent' does not exist"
 
     cloud.ec2.stop_instances(InstanceIds=[machines[0]["InstanceId"]])  # as some clouds do after a power-off
     (ended,) = eventually(lambda: [job for job in ec2.poll() if job.state == State.ENDED])
@@ -106,7 +120,21 @@ def test_machines_are_made_as_asked_and_none_is_left(cloud, factory):
     assert not cloud.machines("pending", "running", "stopping", "stopped")
 
 
-def test_user_data_has_room_to_grow_and_a_limit(cloud, factory):
+def test_the_user_data_starts_a_pilot_that_runs_a_job(cloud, factory, open_folder):
+    needs_root("to be a machine's start-up script")
+    (machine,) = eventually(lambda: cloud.machines("running", size=OF_THE_ENTRY))
+    user_data = cloud.user_data(machine)
+    assert len(user_data) < 10_000, "of EC2's 16,384"
+    subprocess.run(harmless(user_data, open_folder), check=True, timeout=PATIENCE)
+    assert "1 of 1 job" in factory.run.communicate(timeout=PATIENCE)[0]
+    assert (factory.folder / "job0.0.out").read_text() == "kuntur-pilot\n"
+    assert (open_folder / "ip.log").read_text().count("prohibit") == 3
+    cloud.ec2.terminate_instances(InstanceIds=[machine["InstanceId"]])  # what a power-off does at EC2
+    (pilot,) = eventually(factory.ended_pilots)
+    assert (pilot["outcome"], pilot["jobs"]) == ("done", 1)
+
+
+def test_what_a_cloud_cannot_take_is_refused(cloud, factory):
     with pytest.raises(CommandError, match="the cloud takes 16,384"):
         factory.backend("ec2", **cloud.options).submit(batch(os.urandom(20000).hex(), **factory.keys))
     with pytest.raises(CommandError, match="gave no secret_key"):

@@ -5,10 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support.gateway import Site, site
-from support.grid import eventually
+from support.gateway import GUEST, Site, site
+from support.grid import PATIENCE, eventually
 from support.grid_entries import QUICK, Factory, batch, end_of, job_of, table
 
+from kuntur.app.grid_knobs import grid_daemons
+from kuntur.app.instance import Instance
+from kuntur.app.processes import find_processes
 from kuntur.batch.backend import Cancel, State, backend_class
 from kuntur.batch.grid_options import ArcOptions, HTCondorCEOptions
 from kuntur.core.commands import CommandError
@@ -17,6 +20,12 @@ from kuntur.core.ports import free_port
 
 DOORS = ("arc", "htcondor-ce")
 WAYS = [(kind, credential) for kind in DOORS for credential in ("token", "proxy")]
+EACH = f"""
+executable = /usr/bin/id
+output = $(entry).out
+requirements = GLIDEIN_Entry_Name == "$(entry)"
+queue entry in {", ".join(map("-".join, WAYS))}
+"""
 
 
 class World:
@@ -30,21 +39,32 @@ class World:
         self.keys = {
             kind: {"gatekeeper": gatekeepers[kind], "ca_dir": variables["X509_CERT_DIR"]} for kind in DOORS
         }
-        entry = table("factory.entries.site", kind="arc", max_pilots=0, **self.keys["arc"])
-        self.factory.configure(f"[frontend]\n{entry}{QUICK}")
+        files = {"token": variables["BEARER_TOKEN_FILE"], "proxy": variables["X509_USER_PROXY"]}
+        tables = [
+            table(f"frontend.credentials.{kind}", kind=kind, file=file, entries=[f"*-{kind}"])
+            for kind, file in files.items()
+        ]
+        tables += [
+            table(f"factory.entries.{kind}-{credential}", kind=kind, max_pilots=1, **self.keys[kind])
+            for kind, credential in WAYS
+        ]
+        self.factory.configure('[frontend]\nidle_timeout = "5m"\n' + "".join(tables) + QUICK)
         self.factory.up()
         self.credentials = {
-            kind: self.factory.credential(kind, Path(variables[name]).read_text())
-            for kind, name in (("token", "BEARER_TOKEN_FILE"), ("proxy", "X509_USER_PROXY"))
+            kind: self.factory.credential(kind, Path(files[kind]).read_text()) for kind in files
         }
+        # It waits for its gridmanagers while the first tests wait for theirs.
+        (self.factory.folder / "each.sub").write_text(EACH)
+        self.run = self.factory.start("run", "each.sub")
 
     def send(self, kind, credential="token", script="true", keys={}, file=None, **more):  # noqa: B006
         backend = self.factory.backend(kind, f"vo-{credential}", **self.keys[kind] | keys)
         backend.submit(pilots := batch(script, **{credential: file or self.credentials[credential]}, **more))
         return backend, pilots.ids
 
-    def live_jobs(self):
-        return self.site.json("gateway", "list")
+    def live_jobs(self, cpus):
+        jobs = [self.site.show(job["id"]) for job in self.site.json("gateway", "list")]
+        return [job for job in jobs if (job["resources"]["cpus"] or 1) == cpus]
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +85,7 @@ def test_what_goes_wrong_is_named_and_cancelling_leaves_nothing(world, tmp_path)
     refused = [world.send(kind, keys={"queue": "nowhere"}) for kind in DOORS]
     unreached = [world.send(kind, keys={"gatekeeper": absent}) for kind in DOORS]
     unreached += [world.send(kind, keys={"ca_dir": tmp_path}) for kind in DOORS]
-    assert not world.factory.ads("condor_q", "-allusers")
+    assert not world.factory.ads("condor_q", "-allusers", "-constraint", "JobUniverse != 5")
     assert len(world.factory.ads("condor_status", "-schedd")) == 1
 
     for backend, ids in pairs:
@@ -74,7 +94,7 @@ def test_what_goes_wrong_is_named_and_cancelling_leaves_nothing(world, tmp_path)
         assert "nowhere" in end_of(backend, job).note
     for backend, (job,) in sleepers.values():
         job_of(backend, job, lambda job: job.state == State.RUNNING)
-    jobs = [world.site.show(job["id"]) for job in world.live_jobs()]
+    jobs = world.live_jobs(cpus=4)
     assert len({(job["door"], job["client"]) for job in jobs}) == 4
     assert {tuple(job["resources"][key] for key in ("cpus", "memory", "walltime")) for job in jobs} == {
         (4, 6000, 5400)
@@ -94,11 +114,11 @@ def test_what_goes_wrong_is_named_and_cancelling_leaves_nothing(world, tmp_path)
         backend.cancel([job_of(backend, job, bool).handle], Cancel.GENTLY)
     for backend, (job,) in sleepers.values():
         assert end_of(backend, job).note == "removed"
-    eventually(lambda: not world.live_jobs())
+    eventually(lambda: not world.live_jobs(cpus=4))
 
     for backend, _ in [*sleepers.values(), *pairs, *refused, *unreached]:
         backend.forget([job.handle for job in backend.poll()])
-    eventually(lambda: not list(world.factory.queue.folder.pilots.iterdir()))
+    eventually(lambda: not list(world.factory.queue.folder.pilots.glob("t*")))
 
 
 def test_an_expired_credential_is_reported_as_that(world):
@@ -124,6 +144,21 @@ def test_the_polls_of_500_entries_and_10_accounts_share_their_queries(world):
     with ThreadPoolExecutor(50) as threads:
         assert not any(threads.map(lambda backend: backend.poll(), backends))
     assert world.factory.queue.queries - before <= 1 + 2 * (time.monotonic() - began) < 100
+
+
+def test_jobs_run_through_both_doors_and_down_leaves_nothing_at_the_site(world):
+    factory = world.factory
+    assert "4 of 4 jobs succeeded" in world.run.communicate(timeout=PATIENCE)[0]
+    assert all(f"({GUEST})" in (factory.folder / f"{kind}-{how}.out").read_text() for kind, how in WAYS)
+    assert len({(job["door"], job["client"]) for job in world.live_jobs(cpus=1)}) == 4
+
+    factory.configure(f"[frontend]\n[factory]\n{QUICK}")
+    factory("up")
+    assert "grid_schedd" in find_processes(factory.instance.layout), "its queue still holds pilots"
+    factory("down")
+    assert not factory.processes()
+    eventually(lambda: not world.site.json("gateway", "list") and not factory.pilot_processes())
+    assert grid_daemons(Instance.load(factory.instance.layout)) == ([], {})
 
 
 def test_addresses_and_audiences():

@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import re
 import secrets
 from collections.abc import Mapping
 from pathlib import Path
@@ -84,6 +85,10 @@ class Ec2(_Cloud[Ec2Options]):
     @property
     def resource(self) -> str:
         return f"ec2 {self.options.endpoint}"
+
+    def explained(self, reason: str, ad: Ad) -> str:
+        error = re.search(r"<Code>(.*?)</Code>\s*<Message>(.*?)</Message>", reason)
+        return ": ".join(error.groups()) if error else reason
 
     def commands(self, batch: Batch, folder: Path) -> Mapping[str, object]:
         options, profile = self.options, self.options.iam_profile or ""

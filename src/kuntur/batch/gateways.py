@@ -147,11 +147,15 @@ class Arc(_Gateway[ArcOptions]):
     def hosts(self) -> list[str]:
         return [host_of(self.url)]
 
+    def explained(self, reason: str, ad: Ad) -> str:
+        if reason == "HTTP response 500" and ad.get("x509userproxy"):
+            return f"{reason}. ARC 6 cannot take a proxy from an HTCondor built with OpenSSL 3.5; use a token"
+        return reason
+
     def commands(self, batch: Batch, folder: Path) -> Mapping[str, object]:
         options, size = self.options, batch.size
         elements = {
             "WallTime": batch.walltime,
-            "Coprocessor": size.gpus and f"gpu:{size.gpus}",  # ADL has no other place for them
             "SlotRequirement": options.whole_node and "<ExclusiveExecution>true</ExclusiveExecution>",
         }
         if options.whole_node and size.cpus == 1:  # for more, the gridmanager adds the number

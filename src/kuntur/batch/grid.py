@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import re
 import shutil
 import time
 from abc import abstractmethod
@@ -60,6 +59,10 @@ class GridBackend(Backend[GridOptionsT]):
         if not ad.get("GridResourceUnavailableTime"):
             return ""
         return f"{self.hosts()[0]} does not answer, or its certificate is not trusted, or it refuses the credential"
+
+    def explained(self, reason: str, ad: Ad) -> str:
+        """The gridmanager's reason for a hold."""
+        return reason
 
     @cached_property
     def _queue(self) -> GridQueue:
@@ -130,8 +133,7 @@ class GridBackend(Backend[GridOptionsT]):
         return Job(*names, State.ENDED, *self.ending(ad))
 
     def _held(self, ad: Ad, reason: object) -> str:
-        error = re.search(r"<Code>(.*?)</Code>\s*<Message>(.*?)</Message>", str(reason))  # EC2's come whole
-        words = " ".join(error.groups() if error else str(reason).split())[:600]
+        words = " ".join(self.explained(str(reason), ad).split())[:600]
         return f"held: {'; '.join(filter(None, [self.obstacle(ad), words]))}"
 
     def ending(self, ad: Ad) -> tuple[int | None, str]:

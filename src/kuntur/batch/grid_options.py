@@ -112,7 +112,7 @@ class Ec2Options(CloudOptions):
     """Each pilot is a virtual machine at Amazon EC2, or at a cloud with its interface."""
 
     endpoint: Endpoint
-    """Such as `"https://ec2.eu-west-1.amazonaws.com"`. Requests are signed for the region that follows the first dot."""
+    """Such as `"https://ec2.eu-west-1.amazonaws.com"`. The name must start with `ec2.REGION.`."""
     key_pair: Word | None = None
     """The name of a key pair, for logging in. Default: none."""
     security_groups: tuple[Word, ...] = ()

@@ -5,13 +5,16 @@ import os
 import pwd
 import re
 import shutil
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from kuntur.batch.backend import Backend, Batch, BusyError, Cancel, Job, State
 from kuntur.batch.htcondor_submit import OVER_TIME, SPOOLING, HTCondorOptions, program, submit_description
+from kuntur.batch.ssh import Login
 from kuntur.condor.adfiles import parse_ads
 from kuntur.condor.ads import Ad, job_id, whole
 from kuntur.condor.expr_literals import literal
@@ -49,6 +52,7 @@ class HTCondor(Backend[HTCondorOptions]):
         return not self.options.shared_filesystem
 
     def submit(self, batch: Batch) -> None:
+        self.options.require_local(batch)
         try:
             self._submit(batch)
         except CommandError as error:
@@ -66,12 +70,12 @@ class HTCondor(Backend[HTCondorOptions]):
         if batch.folder:
             self.place.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             write_atomically(script, program(batch, self.options), 0o700)
-            first = self._call("condor_submit", *batch.arguments, "-terse", "-", stdin=description).split()[0]
+            first = self.call("condor_submit", *batch.arguments, "-terse", "-", stdin=description).split()[0]
             (self.place.folder / f"htcondor-{first}").unlink(missing_ok=True)
             (self.place.folder / f"htcondor-{first}").symlink_to(script.name)  # for `forget`
         else:
             through = ["sh", "-c", _SPOOL, "sh", description]
-            self._call("condor_submit", stdin=program(batch, self.options), through=through)
+            self.call("condor_submit", stdin=program(batch, self.options), through=through)
 
     def _script(self, tag: str) -> Path:
         return self.place.folder / f"htcondor-{tag}.sh"
@@ -91,11 +95,16 @@ class HTCondor(Backend[HTCondorOptions]):
 
     @property
     def _mine(self) -> str:
-        return f"Owner =?= {literal(self.place.account.name)} && {self._ours}"
+        owner = self._login.environment.get("USER") if self.options.ssh else self.place.account.name
+        return f"Owner =?= {literal(owner)} && {self._ours}"
+
+    @cached_property
+    def _login(self) -> Login:
+        return Login(self.options, self.place)
 
     def _ads(self, constraint: str) -> list[Ad]:
         arguments = ["-allusers", "-constraint", constraint, "-json", "-attributes", _ATTRIBUTES]
-        return parse_ads(self._call("condor_q", *arguments))
+        return parse_ads(self.call("condor_q", *arguments))
 
     def _job(self, ad: Ad) -> Job:
         names = f"{ad.get('KunturTag')}.{ad.get('ProcId')}", job_id(ad)
@@ -127,7 +136,7 @@ class HTCondor(Backend[HTCondorOptions]):
 
     def _act(self, tool: str, *arguments: str) -> None:
         try:
-            self._call(tool, *arguments)
+            self.call(tool, *arguments)
         except CommandError as error:
             if not _NONE_MATCHED.search(str(error)):
                 raise
@@ -140,7 +149,7 @@ class HTCondor(Backend[HTCondorOptions]):
     def details(self, handles: Sequence[str]) -> dict[str, str]:
         found = {}
         for these in self._constraints(handles):
-            for text in self._call("condor_q", "-allusers", "-constraint", these, "-long").split("\n\n"):
+            for text in self.call("condor_q", "-allusers", "-constraint", these, "-long").split("\n\n"):
                 ids = dict(re.findall(r"^(ClusterId|ProcId) = (\d+)$", text, re.MULTILINE))
                 if ids:
                     found[job_id(ids)] = text.strip() + "\n"
@@ -148,6 +157,9 @@ class HTCondor(Backend[HTCondorOptions]):
 
     def forget(self, handles: Sequence[str]) -> None:
         """Their own policy then takes them out of the queue. If this fails, `poll` shows them again."""
+        if self.options.ssh and handles:
+            threading.Thread(target=self._forget_there, args=[handles]).start()
+            return
         detached = ["setsid", "--fork", "timeout", str(self.options.timeout), *self.place.account.prefix()]
         for these in self._constraints(handles):
             with contextlib.suppress(CommandError):
@@ -159,13 +171,18 @@ class HTCondor(Backend[HTCondorOptions]):
                 link.resolve(strict=True).unlink()
                 link.unlink()
 
+    def _forget_there(self, handles: Sequence[str]) -> None:
+        with contextlib.suppress(CommandError):
+            for these in self._constraints(handles):
+                self.call("condor_qedit", "-constraint", these, *_FORGOTTEN)
+
     def hosts(self) -> list[str]:
-        addresses = self._call("condor_status", "-startd", "-af", "MyAddress")
+        addresses = self.call("condor_status", "-af", "MyAddress")
         return sorted(set(re.findall(r"^<\[?([\w.:]+?)\]?:\d+[?>]", addresses, re.MULTILINE)))
 
     def _command(self, tool: str) -> list[str]:
         folder = self.options.condor_bin
-        path = shutil.which(tool, path=folder)
+        path = str(Path(folder or "", tool)) if self.options.ssh else shutil.which(tool, path=folder)
         if path is None:
             raise CommandError(f"{tool} is not in {folder or 'the PATH of this host; set condor_bin'}")
         schedd = ["-name", self.options.schedd] if self.options.schedd and tool != "condor_status" else []
@@ -180,7 +197,12 @@ class HTCondor(Backend[HTCondorOptions]):
             environment["CONDOR_CONFIG"] = str(self.options.condor_config)
         return environment
 
-    def _call(self, tool: str, *arguments: str, stdin: str = "", through: Sequence[str] = ()) -> str:
+    def call(self, tool: str, *arguments: str, stdin: str = "", through: Sequence[str] = ()) -> str:
+        if self.options.ssh:
+            config = {"CONDOR_CONFIG": self.options.condor_config}
+            return self._login.output_of(
+                [*self._command(tool), *arguments], env=config, stdin=stdin, prefix=through
+            )
         return output_of(
             [*self._command(tool), *arguments],
             timeout=self.options.timeout,

@@ -9,7 +9,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, ValidationInfo
 
-from kuntur.batch.backend import INDEX_VARIABLE, Batch, Options, Place
+from kuntur.batch.backend import INDEX_VARIABLE, Batch, Place
+from kuntur.batch.ssh import SshOptions
 from kuntur.condor.ads import Expr, Value
 from kuntur.condor.expr_literals import literal
 from kuntur.condor.queue_text import inert
@@ -71,7 +72,7 @@ def _submit_line(line: str) -> str:
     return line
 
 
-class HTCondorOptions(Options):
+class HTCondorOptions(SshOptions):
     """Jobs go to an HTCondor pool, through the pool's own `condor_submit`."""
 
     condor_bin: ConfigPath | None = None

@@ -28,7 +28,7 @@ class Queue:
 
 
 def proposals(queue: Queue, cpus: int | None = None) -> dict[str, dict[str, object]]:
-    """By what their names end with. Nodes with GPUs get pilots without any only where that is the default queue's all."""
+    """By what their names end with. Nodes with GPUs get plain pilots too only in a default queue with no others."""
     with_gpus = {shape: count for shape, count in queue.nodes.items() if shape.gpus}
     plain = {shape: count for shape, count in queue.nodes.items() if not shape.gpus}
     if not plain and queue.is_default and not queue.whole_nodes:

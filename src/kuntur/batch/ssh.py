@@ -144,7 +144,7 @@ class Login:
             [*self._words, *flags, "--", str(self._options.ssh), *command],
             timeout=self._options.timeout,
             env=os.environ | {"SHELL": "/bin/sh", "LC_ALL": "C"},
-            cwd=self._folder and str(self._folder),  # a socket's full path may be too long
+            cwd=str(self._folder) if self._folder else None,  # a socket's full path may be too long
             stdin=stdin,
         )
 
