@@ -1,5 +1,6 @@
 """Apptainer, and images made of this machine's own files."""
 
+import asyncio
 import os
 import re
 import shutil
@@ -7,18 +8,39 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import rattler
+from filelock import FileLock
 
-from support.grid import CHECKOUT
+from kuntur.condor.runtime import cache_folder
 from support.needs import lacking
 
 
+def _from_conda_forge():
+    """Debian has no package of it."""
+    prefix = cache_folder() / "apptainer"
+
+    async def install():
+        packages = await rattler.solve(
+            ["conda-forge"], ["apptainer"], virtual_packages=rattler.VirtualPackage.detect()
+        )
+        await rattler.install(packages, prefix, show_progress=False)
+
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{prefix}.lock"):
+        if not (prefix / ".complete").exists():
+            try:
+                asyncio.run(install())
+            except Exception as error:
+                lacking(f"needs Apptainer, installed or from conda-forge: {error}")
+            (prefix / ".complete").touch()
+    return prefix / "bin/apptainer"
+
+
 def find_apptainer():
-    found = subprocess.run([CHECKOUT / "scripts/apptainer.sh"], capture_output=True, text=True)
-    if found.returncode:
-        lacking(f"needs Apptainer: {found.stderr.strip()}")
+    program = Path(shutil.which("apptainer") or _from_conda_forge())
     if subprocess.run(["unshare", "--user", "--map-root-user", "--mount", "true"]).returncode:
         pytest.skip("needs user namespaces")
-    return Path(found.stdout.strip())
+    return program
 
 
 def apptainer_in(folder):

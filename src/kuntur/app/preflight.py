@@ -93,7 +93,7 @@ def _check_pilots_files(config: Config) -> None:
     for table, keys in tables.items():
         for key, path in keys.paths().items():
             if not path.is_file():
-                raise BadInputError(f"{table}.{key}: there is no file {path}")
+                raise BadInputError(f"{table}.{key}: {path}: No such file")
         for problem in keys.problems():
             raise BadInputError(f"{table}.{problem}")
 
