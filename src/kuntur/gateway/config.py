@@ -2,13 +2,14 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from kuntur.auth.config import IdentityConfig
+from kuntur.batch.backend import backend_class
 from kuntur.batch.kinds import WITH_ALL_KEYS, OfKind, by_kind
-from kuntur.core.section import ConfigPath, Count, Line, Name, Section, program_beside_the_file
+from kuntur.core.section import ConfigPath, Count, Line, Name, Section, plain_key, program_beside_the_file
 from kuntur.core.spelling import unknown
 from kuntur.core.units import Megabytes, Seconds
 from kuntur.gateway.routes.config import RouteConfig
@@ -47,6 +48,19 @@ class QueueConfig(OfKind):
     """The project to charge, by the job's account or a glob of it: `{ gridana = "atlas-ana", "*" = "grid" }`."""
     scratch: Line | None = None
     """A folder on the nodes to run jobs in, such as `"$TMPDIR"`. Default: the job's session directory."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_at_this_site(cls, table: Any) -> Any:
+        """First, or the message would be about the keys that such a kind needs."""
+        keys = {plain_key(key): value for key, value in table.items()}
+        if backend_class(keys["kind"]).needs:
+            raise ValueError(
+                f'the kind "{keys["kind"]}" is for a factory\'s entries; a queue is local, slurm or htcondor'
+            )
+        if keys.get("ssh"):
+            raise ValueError("a queue cannot use ssh, for each job runs as its own account on this host")
+        return table
 
 
 class Callout(Section):
