@@ -79,9 +79,8 @@ def application(pipeline: Pipeline, uploads: Uploads) -> ASGIApp:
         try:
             client = await pipeline.works.authority.admit(token or None, request.state.chain)
         except KunturError as error:
-            pipeline.journal.audit(
-                "denied", door=DOOR, address=request.client and request.client.host, reason=str(error)
-            )
+            address = request.client.host if request.client else None
+            pipeline.journal.audit.denial(DOOR, address, reason=str(error))
             raise
         if request.path_params.get("version", _VERSIONS[0]) not in _VERSIONS:
             raise HTTPException(404, f"the versions are {' and '.join(_VERSIONS)}")

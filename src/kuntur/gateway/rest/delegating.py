@@ -9,6 +9,7 @@ from kuntur.gateway.rest.call import Call
 from kuntur.gateway.rest.documents import Items, reply
 
 _PEM = "application/x-pem-file"
+_LONGEST_TOKEN = 16 * 1024
 
 
 async def listing(call: Call) -> Response:
@@ -60,4 +61,6 @@ def _token(call: Call) -> str:
     words = call.request.headers.get("x-token-delegation", "").split()
     if not words or [word.lower() for word in words[:-1]] not in ([], ["bearer"]):
         raise HTTPException(400, "the header X-Token-Delegation must hold the token")
+    if len(words[-1]) > _LONGEST_TOKEN:
+        raise HTTPException(413, f"a delegated token has at most {_LONGEST_TOKEN >> 10} KB")
     return words[-1]

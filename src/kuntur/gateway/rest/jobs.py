@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
@@ -21,8 +22,10 @@ from kuntur.gateway.rest.glue import activity
 
 _LARGEST_LIST = 16  # MB
 _MOST_IDS = 200_000
+_MOST_REPEATS = 1000
 _MOST_INSTANCES = 1000
 _LONG_TEXT = 20_000  # parsed in a thread, so that other clients need not wait
+_LONG_LIST = 1000
 _AT_A_TIME = 200
 
 
@@ -38,7 +41,7 @@ async def listing(call: Call) -> Response:
         for job, status in statuses
         if not wanted or status in wanted
     )
-    return reply(call.request, "jobs", {"job": Items(jobs)})
+    return await _reply(call, Items(jobs), 200)
 
 
 async def act(call: Call) -> Response:
@@ -57,7 +60,13 @@ async def act(call: Call) -> Response:
                 _statuses(call, some) if action == "status" else await _on_each(call, _ACTIONS[action], some)
             )
             await asyncio.sleep(0)
-    return reply(call.request, "jobs", {"job": Items(items)}, 201)
+    return await _reply(call, Items(items), 201)
+
+
+async def _reply(call: Call, items: Items, status: int) -> Response:
+    """A long one is written in a thread, so that other clients need not wait."""
+    write = partial(reply, call.request, "jobs", {"job": items}, status)
+    return await asyncio.to_thread(write) if len(items) > _LONG_LIST else write()
 
 
 async def _submit(call: Call) -> list[Tree]:
@@ -121,7 +130,10 @@ def _ids(text: str) -> list[str]:
             ids = [job["id"] for job in (jobs if isinstance(jobs, list) else [jobs])]
         if len(ids) > _MOST_IDS:
             raise ValueError(f"it has more than the limit of {_MOST_IDS:,}")
-        return [job.strip().encode(errors="replace").decode()[:100] for job in ids]
+        ids = [job.strip().encode(errors="replace").decode()[:100] for job in ids]
+        if len(ids) - len(set(ids)) > _MOST_REPEATS:  # each gets an answer, which may be a long one
+            raise ValueError(f"it repeats ids more than {_MOST_REPEATS:,} times")
+        return ids
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise HTTPException(400, f'a list of jobs is like {{"job": [{{"id": "ID"}}]}}: {error}') from None
 

@@ -1,12 +1,15 @@
 """HTTPS with proxy certificates."""
 
 import asyncio
+import contextlib
 import logging
 import os
 import socket
 import ssl
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import ClassVar
 
 import uvicorn
 from cryptography import x509
@@ -19,11 +22,15 @@ log = logging.getLogger(__name__)
 
 _LONGEST_HEAD = 256 * 1024
 _HEAD_TIMEOUT = 60
+_STALL = 120
 _MOST_CONNECTIONS = 2000
+_MOST_FROM_ONE_ADDRESS = 500
 
 
 class _Protocol(HttpToolsProtocol):
-    """Hands the client's certificates to the application, and limits a request's head."""
+    """Hands the client's certificates to the application, and limits what a client can hold on to."""
+
+    _open: ClassVar[Counter[str]] = Counter()  # by the client's address
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -33,6 +40,14 @@ class _Protocol(HttpToolsProtocol):
         self.app_state = {"chain": tuple(each.public_bytes(ssl._ssl.ENCODING_DER) for each in chain)}  # type: ignore[attr-defined]
         self._head: int | None = 0
         self._deadline = self.loop.call_later(_HEAD_TIMEOUT, transport.abort)
+        with contextlib.suppress(OSError):  # the kernel ends it, should the client stop reading
+            transport.get_extra_info("socket").setsockopt(
+                socket.SOL_TCP, socket.TCP_USER_TIMEOUT, int(_STALL * 1000)
+            )
+        self._address = self.client[0] if self.client else ""
+        self._open[self._address] += 1
+        if self._open[self._address] > _MOST_FROM_ONE_ADDRESS:
+            self.send_400_response(f"One address has at most {_MOST_FROM_ONE_ADDRESS} connections.")
 
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
@@ -44,6 +59,7 @@ class _Protocol(HttpToolsProtocol):
     def on_message_begin(self) -> None:
         super().on_message_begin()
         if self._head is None:
+            self._deadline.cancel()
             self._head, self._deadline = 0, self.loop.call_later(_HEAD_TIMEOUT, self.transport.abort)
 
     def on_headers_complete(self) -> None:
@@ -51,7 +67,16 @@ class _Protocol(HttpToolsProtocol):
         self._deadline.cancel()
         super().on_headers_complete()
 
+    def on_response_complete(self) -> None:
+        """One more byte, such as of a body that was refused, would stop uvicorn's own timer for good."""
+        if self._head is None and not self.pipeline:
+            self._deadline = self.loop.call_later(_STALL, self.transport.abort)
+        super().on_response_complete()
+
     def connection_lost(self, exc: Exception | None) -> None:
+        self._open[self._address] -= 1
+        if not self._open[self._address]:
+            del self._open[self._address]
         self._deadline.cancel()
         super().connection_lost(exc)
 
