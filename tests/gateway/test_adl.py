@@ -61,7 +61,7 @@ def test_what_only_adl_can_say():
             <UseIfFailure>true</UseIfFailure><UseIfSuccess>false</UseIfSuccess></Target></OutputFile></DataStaging>""",
         )
     )
-    assert (found.success_code, found.client_confirms, found.resources.gpus) == (3, True, 1)
+    assert (found.success_code, found.resources.gpus) == (3, 1)
     assert found.runtimes == (Runtime("X-1", optional=True),)
     assert found.outputs == (
         Output("core", (Remote("https://se.example.org/core", {"overwrite": "yes"}),), False, True),

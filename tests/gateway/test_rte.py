@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import os
 import pwd
 import subprocess
@@ -135,6 +136,27 @@ def test_labels_cost_no_call(site):
     job = sample_job(runtimes=(Runtime("ENV/GLITE"),))
     launch = Launch.of(job, Path("/s/1"))
     assert asyncio.run(stage_zero(launch, job, None, site.offer(), None)) == (launch, "")
+
+
+def test_a_crowd_of_jobs_takes_turns_at_stage_zero(site, open_folder):
+    log = open_folder / "log"
+    log.touch()
+    log.chmod(0o666)
+    catalog = site.offer({"SLOW": f"echo 1 >>{log}; sleep 0.4; echo -1 >>{log}"})
+
+    async def crowd():
+        jobs = [sample_job(runtimes=(Runtime("SLOW"),)) for _ in range(32)]
+        sessions = [site.deputy.session(ACCOUNT, job.id) for job in jobs]
+        await asyncio.gather(
+            *(
+                stage_zero(Launch.of(job, session.path), job, session, catalog, lambda: {"local": ""})
+                for job, session in zip(jobs, sessions, strict=True)
+            )
+        )
+
+    asyncio.run(crowd())
+    at_once = list(itertools.accumulate(map(int, log.read_text().split())))
+    assert len(at_once) == 64 and max(at_once) <= 16
 
 
 def test_stage_zero_changes_options(site):

@@ -158,6 +158,13 @@ def test_the_executables_own_127_is_no_failure(node):
     assert (node.usage.exit_code, node.usage.failure) == (127, "")
 
 
+@pytest.mark.parametrize(("code", "number"), [("exit 137", None), ("kill -9 $$", 9)])
+def test_a_signal_is_told_from_an_exit_status(node, code, number):
+    needs_programs("time")
+    node.run(shell_job(code))
+    assert (node.usage.exit_code, node.usage.signal) == (137, number)
+
+
 def test_stages_one_and_two(node):
     rte = 'words=("$@"); echo "${words[*]} $RESULT" >>"$RUNTIME_JOB_DIR/stages"\n'
     rte += "export TOOLS=/bin; cd /; set -eu"
@@ -238,10 +245,11 @@ def test_the_executable_ignores_no_signal(node):
 
 
 def test_diag_round_trip_and_scaling():
-    usage = Usage(1.8e9, 1.8e9 + 5, 5.25, 1.5, 0.25, 2048, ("a", "b.example"), 0, "why")
+    usage = Usage(1.8e9, 1.8e9 + 5, 5, 2, 1, 2048, ("a", "b.example"), 137, 9, "why")
     assert read_diag(diag_text(usage)) == usage
     assert read_diag(diag_text(Usage())) == Usage()
-    scaled = diag_text(usage).replace("WallTime=5.25s", "WallTime=10.5s\r").replace("UserTime", "usertime")
+    text = diag_text(replace(usage, walltime=5.25))
+    scaled = text.replace("WallTime=5s", "WallTime=10.5s\r").replace("UserTime", "usertime")
     assert read_diag(scaled) == replace(usage, walltime=10.5)
 
 

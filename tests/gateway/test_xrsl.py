@@ -40,7 +40,7 @@ def test_a_pilot_as_dirac_posts_it():
         stdout="ab.out",
         stderr="ab.err",
         resources=Resources("grid", cpus=8, memory=16000),
-        inputs=(Input("DIRAC_x_pilot.py", executable=True), Input("proxy")),
+        inputs=(Input("DIRAC_x_pilot.py", executable=True), Input("proxy", (Remote("file:///etc/passwd"),))),
         outputs=(Output("ab.out"), Output("ab.err")),
         delegation="d1",
     )
@@ -105,7 +105,7 @@ def test_inputs():
 
 def test_outputs():
     found = job("""(stdout=out)(join=yes)(gmlog=log)(outputfiles=("/" "")("d//e/" "")("@list" "")
-        ("kept" "file:///etc/passwd")("f" "https://se.example.org/f" "preserve=yes"))""")
+        ("kept" "/etc/passwd")("f" "https://se.example.org/f" "preserve=yes"))""")
     sent = Output("f", (Remote("https://se.example.org/f"),), on_failure=True, on_cancel=True)
     assert found.outputs == (
         *map(Output, ["/", "d/e/", "@list", "kept"]),

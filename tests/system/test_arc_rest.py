@@ -38,9 +38,15 @@ environment = { SITE = "example" }
 
 
 @pytest.fixture(scope="module")
-def site(module_folder):
+def data(module_folder):
+    return gateway.writable(module_folder / "data")
+
+
+@pytest.fixture(scope="module")
+def site(module_folder, data):
+    rest = f'{ROUTES_AND_QUEUES}[gateway.staging]\nallow_files = ["{data}"]'
     with Site(
-        module_folder / "a site", gateway.site('max_upload = "4MB"', rest=ROUTES_AND_QUEUES)
+        module_folder / "a site", gateway.site('max_upload = "4MB"\nmax_jobs = 999', rest=rest)
     ) as running:
         yield running
 
@@ -192,6 +198,7 @@ def test_one_bad_job_of_several_stops_no_other(client):
         ('(runtimeenvironment="ENV/PROXI")', '"ENV/PROXI"'),
         ('(inputfiles=("x" "http://127.0.0.1:1/"))', "127.0.0.1"),
         ('(outputfiles=("x" "gsiftp://se.invalid/x"))', "gsiftp"),
+        ('(outputfiles=("x" "file:///elsewhere/x"))', "see gateway.staging.allow_files"),
     ],
 )
 def test_what_can_never_run_is_refused_at_once_with_the_cause(client, more, reason):
@@ -227,6 +234,50 @@ def test_a_job_waits_for_whole_and_right_uploads(client):
     assert client.upload(job, "b", b"hello", **{"content-range": "bytes 0-4/10"}).status_code == 200
     client.reach(job, "FINISHED")
     assert client.read(job) == "1010\n"
+
+
+def test_an_allowed_file_url_is_staged_and_any_other_source_is_the_clients_own(site, client, data):
+    (data / "in").write_text("the site's, ")
+    files = (
+        f'(inputfiles=("a" "file://{data}/in")("b" "file:///etc/passwd"))(outputfiles=("c" "file:{data}/c"))'
+    )
+    job = client.submit(shell_job("cat a b > c", files))
+    eventually(lambda: client.waits(job) == "It waits for its client to upload b")
+    client.upload(job, "b", "the client's")
+    client.reach(job, "FINISHED")
+    assert (data / "c").read_text() == "the site's, the client's"
+    assert "allow_files" in client.http.get(f"/jobs/{job}/diagnose/errors").text
+
+
+@pytest.mark.parametrize(("outputs", "left"), [("", set()), ('("/" "")', {"junk"})])
+def test_a_job_whose_delivery_fails_keeps_its_outputs_and_no_credential(client, data, outputs, left):
+    made = client.http.post("/delegations?action=new&type=jwt", headers={"x-token-delegation": "secret"})
+    more = f'(outputfiles=("result" "file://{data}/taken"){outputs})'
+    (data / "taken").touch()
+    # As ENV/PROXY leaves it when the job is ended by force.
+    job = client.submit(
+        shell_job("touch result junk user.token", more),
+        delegation_id=made.headers["location"].rpartition("/")[2],
+    )
+    assert "it exists already" in client.end(job)["Error"]
+    assert set(client.http.get(f"/jobs/{job}/session").json()["file"]) == {"out", "err", "result"} | left
+
+
+def test_one_client_cannot_fill_the_gateways_memory_or_disk(site, client):
+    greedy = site.client(site.token("greedy"))
+    large = (
+        "<ActivityDescription><Application><Executable><Path>a</Path></Executable></Application><DataStaging>"
+    )
+    large += f"<InputFile><Name>a</Name></InputFile></DataStaging></ActivityDescription>{' ' * 4_500_000}"
+    jobs = [greedy.submit(large) for _ in range(4)]
+    assert "one client's unfinished jobs may take 20 MB" in greedy.refusal(large)
+    client.run(shell_job("true"))
+    assert "repeats ids" in greedy.http.post("/jobs?action=info", json={"job": [{"id": jobs[0]}] * 2000}).text
+    long = greedy.http.post("/delegations?action=new&type=jwt", headers={"x-token-delegation": "x" * 20_000})
+    assert long.status_code == 413
+    greedy.act("clean", *jobs)
+    (again,) = eventually(lambda: [item["id"] for item in greedy.offer(large) if "id" in item])
+    greedy.act("clean", again)
 
 
 def test_downloads_come_in_ranges(client):
@@ -294,7 +345,7 @@ def test_the_admin_kills_a_job_and_its_owner_reads_why(site, client, gate):
 
 def test_a_ban_acts_on_the_next_request_and_on_jobs_that_wait(site, gate):
     suspect = site.client(site.token("suspect", "--group", "/astro/pilots"))
-    running = suspect.submit(shell_job(gate.wait))
+    running = suspect.submit(shell_job(f"touch scratch; {gate.wait}"))
     waiting = suspect.submit(shell_job("true", '(inputfiles=("in" ""))'))
     suspect.reach(running, "RUNNING")
     eventually(lambda: site.show(running)["status"] == "RUNNING")
@@ -308,6 +359,7 @@ def test_a_ban_acts_on_the_next_request_and_on_jobs_that_wait(site, gate):
     assert [each["pattern"] for each in site.json("gateway", "ban")] == ["/astro/*"]
     site("gateway", "unban", "/astro/*")
     assert suspect.state(running) == "KILLED"
+    assert suspect.http.get(f"/jobs/{running}/session").json()["file"] == ["err", "out"]
 
 
 def test_a_drain_refuses_only_jobs_that_would_run_into_the_downtime(site, client):

@@ -5,14 +5,26 @@ import select
 import signal
 import socket
 import time
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from asn1crypto import keys
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    load_der_private_key,
+)
 from support.condor_client import CondorClient, Direct
 from support.credentials import HOUR, Ca, Issuer, Voms, proxy_of
 from support.gateway import GUEST, Site, job_account, site
 from support.grid import eventually
 from support.needs import needs_root
+
+from kuntur.auth import minting
+from kuntur.auth.asn1 import LIMITED
+from kuntur.gateway.script.body import GNU_TIME
 
 IDLE, RUNNING, REMOVED, COMPLETED, HELD = range(1, 6)
 PILOTS, ANALYSTS = (job_account(f"kuntur-{n}") if os.getuid() == 0 else GUEST for n in ("prod", "ana"))
@@ -74,7 +86,7 @@ def test_a_grid_job_with_only_a_token_gets_its_arguments_files_and_account(world
     script = """
         printf '[%s]' "$@" "$COLOUR" "$EMPTY" "$(cat)" "$(cat data/deep)" "$(id -un)"; echo moaned >&2
         mkdir -p results made; echo a >results/a; echo b >made/b; echo c >plain; echo d >unwanted
-        cd /; cp "$BEARER_TOKEN_FILE" "$HOME/results/token"; exit 3"""
+        cd /; cp "$BEARER_TOKEN_FILE" "$HOME/results/token"; exit 137"""
     lines = f"""arguments = "one 'two words' 'it''s' '' ""q"" $(DOLLAR)HOME;id"
         environment = "COLOUR='deep red' EMPTY=''"
         input = in
@@ -89,7 +101,7 @@ def test_a_grid_job_with_only_a_token_gets_its_arguments_files_and_account(world
     killed = world.send("kill -9 $$")
 
     ad = named.reach(COMPLETED)
-    assert (ad["ExitCode"], ad["ExitBySignal"], ad["NumJobStarts"]) == (3, False, 1)
+    assert (ad["ExitCode"], ad["ExitBySignal"], ad["NumJobStarts"]) == (137, False, 1)
     assert ad["MemoryUsage"] >= 0 and ad["RemoteWallClockTime"] < 60
     assert named.read() == f'[one][two words][it\'s][]["q"][$HOME;id][deep red][][typed][deep][{ANALYSTS}]'
     assert [named.read(name) for name in ("err", "results/a", "b", "renamed")] == [
@@ -109,7 +121,9 @@ def test_a_grid_job_with_only_a_token_gets_its_arguments_files_and_account(world
     assert (default.folder / "same").stat().st_mtime_ns == unchanged
     assert len(list(default.folder.iterdir())) == 7
     ad = killed.reach(COMPLETED)
-    assert (ad["ExitBySignal"], ad["ExitSignal"]) == (True, 9)
+    assert (ad.get("ExitSignal"), ad.get("ExitCode")) == (
+        (9, None) if os.path.exists(GNU_TIME) else (None, 137)
+    )
     eventually(lambda: not list((world.site.home / "condor/spool").glob("*/*/cluster*")))
 
 
@@ -139,7 +153,55 @@ def test_a_listed_certificate_gets_in_at_its_first_try_until_it_is_revoked(world
     borrowed = listed.submit(lines=f"x509userproxy = {other}")
     assert "/O=Example/CN=other, who did not submit it" in listed.reach(borrowed, HELD)["HoldReason"]
     world.ca.revoke(user)
-    assert "revoked" in listed.reach(listed.submit(), HELD)["HoldReason"]
+    eventually(
+        lambda: "has-been-revoked" in listed.attempt("condor_ping", "-type", "schedd", "-verbose", "READ")[1]
+    )
+    world.site("gateway", "unban", user.dn)
+    eventually(lambda: listed.attempt("condor_q")[0] == 0)
+    assert "revoked" in world.analyst.reach(listed.submit(), HELD)["HoldReason"]
+    eventually(lambda: listed.attempt("condor_q")[0])
+    world.site("gateway", "unban", user.dn)
+
+
+def hollow(key):
+    """The same public half, and no secret."""
+    numbers = keys.PrivateKeyInfo.load(key.private_bytes(Encoding.DER, PrivateFormat.PKCS8, NoEncryption()))[
+        "private_key"
+    ].parsed
+    for name in ("private_exponent", "prime1", "prime2", "exponent1", "exponent2", "coefficient"):
+        numbers[name] = 3
+    return load_der_private_key(numbers.dump(), None, unsafe_skip_rsa_key_validation=True)
+
+
+def test_a_limited_proxy_submits_only_if_it_was_delegated_for_the_job(world, monkeypatch):
+    user = world.ca.issue("listed")
+    full, listed = proxy_of(user), world.direct(proxy_of(user).pem)
+    eventually(lambda: listed.attempt("condor_q")[0] == 0)
+    delegated = proxy_of(full, policy=LIMITED)
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            minting,
+            "_period",
+            lambda _: (
+                delegated.certificate.not_valid_before_utc - timedelta(hours=1),
+                delegated.certificate.not_valid_after_utc,
+            ),
+        )
+        from_a_node = proxy_of(full, policy=LIMITED)
+    refused = [
+        (proxy_of(user, policy=LIMITED), "a limited one"),
+        (from_a_node, "a limited one"),
+        (proxy_of(delegated, policy=LIMITED), "a limited one"),
+        (minting.Credential(hollow(delegated.key), delegated.chain), "is not that proxy's"),
+    ]
+    lines = (
+        f"x509userproxy = {world.client.credential(proxy.pem)}"
+        for proxy in (delegated, *(each for each, _ in refused))
+    )
+    good, *bad = (listed.submit(lines=line) for line in lines)
+    listed.reach(good, COMPLETED)
+    for job, (_, reason) in zip(bad, refused, strict=True):
+        assert reason in listed.reach(job, HELD)["HoldReason"]
 
 
 def test_strangers_are_told_why_they_are_refused_and_cause_no_fetch(world, tmp_path):

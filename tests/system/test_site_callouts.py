@@ -21,7 +21,7 @@ $state:rte) printf '( runtimeenvironment = "ENV/SITE" )' >> "$base.description";
 $state:garble) echo '((' > "$base.description";;
 $state:queue) sed -i 's/^queue=.*/queue=other/' "$base.local";;
 $state:grami) echo "joboption_arg_2='echo edited'" >> "$base.grami";;
-$state:scale) sed -i 's/^WallTime=.*/WallTime=7200.0s/; s/^UserTime=.*/UserTime=3600s/' "$base.diag";;
+$state:scale) sed -i 's/^WallTime=[0-9]*s/WallTime=7200.0s/; s/^UserTime=[0-9]*s/UserTime=3600s/' "$base.diag";;
 esac"""
 
 
@@ -48,6 +48,8 @@ onfailure = "log"
 kind = "local"
 [gateway.rte]
 folders = ["rte"]
+[gateway.staging]
+allow_files = ["{notes}"]
 """
     with Site(module_folder / "site", gateway.site(rest=rest)) as running:
         yield running
@@ -58,8 +60,8 @@ def client(site):
     return site.client()
 
 
-def named(name, work="true"):
-    return shell_job(work, f'(jobname="{name}")')
+def named(name, work="true", more=""):
+    return shell_job(work, f'(jobname="{name}"){more}')
 
 
 def calls(notes, job):
@@ -97,6 +99,11 @@ def test_a_hung_callout_shows_is_ended_and_holds_up_no_other_job(client, notes):
 
 def test_callouts_edit_the_control_files(client):
     assert client.read(client.run(named("PREPARING:rte", "echo $FROM_RTE"))) == "yes\n"
+    as_arcsub_posts_it = """<adl:ActivityDescription xmlns:adl="http://www.eu-emi.eu/es/2010/12/adl">
+        <adl:ActivityIdentification><adl:Name>PREPARING:rte</adl:Name></adl:ActivityIdentification>
+        <adl:Application><adl:Executable><adl:Path>/usr/bin/env</adl:Path></adl:Executable>
+        <adl:Output>out</adl:Output></adl:Application></adl:ActivityDescription>"""
+    assert "FROM_RTE=yes" in client.read(client.run(as_arcsub_posts_it))
     assert client.info(client.run(named("PREPARING:queue")))["Queue"] == "other"
     assert client.read(client.run(named("SUBMIT:grami"))) == "edited\n"
     scaled = client.info(client.run(named("FINISHED:scale")))
@@ -104,11 +111,25 @@ def test_callouts_edit_the_control_files(client):
     assert "as the PREPARING callout" in client.end(client.submit(named("PREPARING:garble")))["Error"]
 
 
+def test_a_job_that_failed_and_was_then_killed_is_restarted_from_its_failure(client, notes):
+    job = client.submit(named("FINISHING:hold", "exit 3"))
+    eventually(lambda: [call for call in calls(notes, job) if call[0] == "FINISHING"])
+    client.act("kill", job)
+    (notes / f"{job}.go").touch()
+    assert client.end(job)["state"] == "KILLED"
+    client.act("restart", job)
+    assert client.end(job).get("Error") == "it exited with 3"
+
+
 def test_kill_9_in_every_state_at_once(site, client, notes, gate):
     ran = f"echo >> {notes}/$(basename $GRID_GLOBAL_JOBID).ran"
     held = {
-        state: client.submit(named(f"{state}:hold", ran)) for state in ("PREPARING", "FINISHING", "FINISHED")
+        state: client.submit(
+            named(f"{state}:hold", f"{ran}; touch a", f'(outputfiles=("a" "file://{notes}/{state}"))')
+        )
+        for state in ("PREPARING", "FINISHING", "FINISHED")
     }
+    (unanswered := site.home / "state/control/job.refused.token").touch()
     uploading = client.submit(shell_job(f"{ran}; cat a b", '(inputfiles=("a" "")("b" ""))'))
     running, doomed = (client.submit(shell_job(f"{ran}; {gate.wait}")) for _ in range(2))
     assert client.upload(uploading, "a", "before ").status_code == 200
@@ -117,6 +138,7 @@ def test_kill_9_in_every_state_at_once(site, client, notes, gate):
     )
     client.act("kill", doomed)
     site.crash()
+    assert not unanswered.exists()
     assert client.end(doomed)["state"] == "KILLED"
     assert client.upload(uploading, "b", "after").status_code == 200
     gate.open()

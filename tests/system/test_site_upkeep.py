@@ -16,6 +16,8 @@ from support.grid import command_lines, eventually, local_pool
 from support.needs import lacking, needs_root
 from support.storage import XRootD
 
+from kuntur.core.accounts import account_exists
+
 ME = "kuntur-test-one" if os.getuid() == 0 else GUEST
 
 
@@ -148,6 +150,23 @@ def test_sessions_records_delegations_and_waits_expire(make_site):
         db.execute("UPDATE delegations SET expires = expires - 86400")
     db.close()
     eventually(lambda: client.http.get("/delegations").json() == {"delegation": []})
+
+
+def test_a_job_whose_account_is_gone_fails_after_the_wait_timeout(make_site, gate):
+    needs_root("to remove an account")
+    account = gateway.job_account(f"kuntur-gone{os.getpid()}")
+    remove = ["/usr/sbin/userdel", "--force", account]
+    try:
+        site = make_site(
+            gateway.site("wait_timeout = 3", rest=f'[[gateway.identity.map]]\naccount = "{account}"')
+        )
+        client = site.client()
+        job = client.submit(shell_job(gate.wait))
+        client.reach(job, "RUNNING")
+    finally:
+        eventually(lambda: subprocess.run(remove, capture_output=True) and not account_exists(account))
+    gate.open()
+    assert f'there is no account "{account}"' in client.end(job)["Error"]
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ from kuntur.auth.mapfiles import Listing, read_bans, read_map
 from kuntur.auth.names import Patterns
 from kuntur.auth.proxies import Proof, Proxies
 from kuntur.auth.rules import Rule
+from kuntur.auth.shown import Shown
 from kuntur.auth.tokens import Issuer, Tokens
 from kuntur.auth.trial import Trial
 from kuntur.auth.trust import Trust
@@ -41,7 +42,8 @@ class Authority:
         voms_dirs = [folder for folder in (config.voms_dir, trial and trial.voms_dir) if folder]
         limited = frozenset(Right if config.limited_proxies == "full" else [Right.READ])
         self._trust = Trust(self.ca_dirs, crls_required=config.crls == "required")
-        self._proxies = Proxies(self._trust, voms_dirs, limited=limited)
+        self._shown = Shown(state)
+        self._proxies = Proxies(self._trust, self._shown, voms_dirs, limited=limited)
         self._proofs: Bounded[tuple[bytes, ...], Proof] = Bounded(2048)
         self._proving: Merged[tuple[bytes, ...], Proof] = Merged()
 
@@ -91,12 +93,16 @@ class Authority:
         )  # they are not in the Identity, so it is now or never
         return proof.identity
 
+    def is_revoked(self, dn: str) -> bool:
+        """Whether the certificate that it showed last is. This reads files."""
+        return self._shown.is_revoked(dn, self._trust)
+
     def ban_on(self, identity: Identity) -> str | None:
         """A ban file that cannot be read shuts the doors, but is no ban: it must not end everyone's jobs."""
         return self._ban_on([identity.name, *identity.groups])
 
     def stamp(self) -> Hashable:
-        folders = [*self.ca_dirs, self._leases.folder]
+        folders = [*self.ca_dirs, self._leases.folder, self._shown.folder]
         return tuple(
             map(stamp_of, [*(file.path for file in self._files), *folders, *self._trust.crl_files()])
         )
@@ -129,6 +135,7 @@ class Authority:
         pools = {target for target in targets if target.startswith(".")}.union(
             *(one.pools for one in listings)
         )
+        self._shown.expire()
         try:
             self._leases.expire(pools, in_use)
         except OSError as error:

@@ -13,7 +13,8 @@ from kuntur.auth import asn1
 from kuntur.auth.caching import Grounds
 from kuntur.auth.identity import Identity, NotAuthenticatedError, NoVerdictError, Right
 from kuntur.auth.names import slash_form
-from kuntur.auth.trust import Trust, extension
+from kuntur.auth.shown import Shown
+from kuntur.auth.trust import RevokedError, Trust, extension
 from kuntur.auth.voms import Attributes
 
 _MOST_CERTIFICATES = 20
@@ -34,8 +35,10 @@ class Proof:
 
 
 class Proxies:
-    def __init__(self, trust: Trust, voms_dirs: Sequence[Path], *, limited: frozenset[Right]) -> None:
-        self._trust, self._voms_dirs, self._limited = trust, voms_dirs, limited
+    def __init__(
+        self, trust: Trust, shown: Shown, voms_dirs: Sequence[Path], *, limited: frozenset[Right]
+    ) -> None:
+        self._trust, self._shown, self._voms_dirs, self._limited = trust, shown, voms_dirs, limited
 
     def verify(self, chain: Sequence[bytes]) -> Proof:
         if not chain:
@@ -58,7 +61,11 @@ class Proxies:
         if old_style and extension(given[0], asn1.PROXY_INFO) is None:
             raise NotAuthenticatedError("this is a legacy Globus proxy; make an RFC 3820 one")
         grounds = Grounds(time.time() + _RECHECK)
-        chain = self._trust.verify(given, grounds)
+        try:
+            chain = self._trust.verify(given, grounds)
+        except RevokedError as error:
+            self._shown.note(error.issued)
+            raise
         infos = [info for certificate in chain if (info := extension(certificate, asn1.PROXY_INFO))]
         proxies, user = chain[: len(infos)], chain[len(infos)]
         if _is_ca(user) or user is chain[-1] or not user.subject.rdns:
@@ -67,6 +74,7 @@ class Proxies:
         if others := policies - {asn1.INHERIT_ALL, asn1.LIMITED}:
             kind = "independent" if asn1.INDEPENDENT in others else f"restricted by the policy {min(others)}"
             raise NotAuthenticatedError(f"the proxy is {kind}, so it does not act for its signer")
+        self._shown.note(chain[len(infos) :])
 
         carried = list(filter(None, map(Attributes.all_in, proxies)))
         verified = []

@@ -35,6 +35,12 @@ def extension(certificate: x509.Certificate, oid: str) -> bytes | None:
     return next(found, None)
 
 
+class RevokedError(NotAuthenticatedError):
+    def __init__(self, subject: str, issued: list[x509.Certificate]) -> None:
+        super().__init__(f"the certificate {subject} has been revoked")
+        self.issued = issued  # the chain without its proxies
+
+
 @dataclass(frozen=True)
 class _Crl:
     revoked: frozenset[int]
@@ -74,12 +80,12 @@ class Trust:
             subject, issuer = slash_form(certificate.subject), slash_form(ca.subject)
             for file in _numbered(stems[place], ""):
                 grounds.note(file)
+            if not may_sign(issuer, subject, stems[place:], grounds):
+                raise NotAuthenticatedError(f"the signing policy of {issuer} does not cover {subject}")
             if any(
                 certificate.serial_number in crl.revoked for crl in self._crls_of(ca, stems[place], grounds)
             ):
-                raise NotAuthenticatedError(f"the certificate {subject} has been revoked")
-            if not may_sign(issuer, subject, stems[place:], grounds):
-                raise NotAuthenticatedError(f"the signing policy of {issuer} does not cover {subject}")
+                raise RevokedError(subject, issued)
         return verified
 
     def crl_files(self) -> list[Path]:

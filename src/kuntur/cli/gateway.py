@@ -220,9 +220,11 @@ def ban(context: Context, pattern: str | None, reason: str, and_kill: bool, as_j
 @click.argument("pattern")
 @click.pass_obj
 def unban(context: Context, pattern: str) -> None:
-    """Lift a ban."""
+    """Lift a ban, or let a DN whose certificate was revoked show a new one at the condor door."""
+    from kuntur.auth.shown import Shown  # slow to import
+
     desk = Desk(context.last_instance())
-    if not desk.bans.remove(pattern):
+    if not desk.bans.remove(pattern) and not Shown(desk.premises.state).forget(pattern.strip()):
         raise BadInputError(unknown("ban", pattern, [each for each, _, _ in desk.bans.listing()]))
     desk.audit("unbanned", pattern=pattern)
     say(f"Lifted the ban on {pattern}.")

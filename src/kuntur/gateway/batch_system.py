@@ -100,7 +100,7 @@ class BatchSystem:
             wanted[watch.account][batch_id] = watch
         try:
             shared = await asyncio.to_thread(self.backend.poll_accounts)
-        except (KunturError, OSError) as error:
+        except (KunturError, OSError, ValueError) as error:
             if len(wanted) > 1 and not await self._poll_account(began, [], *wanted.popitem()):
                 for watches in wanted.values():  # it is down, so spare it a poll for each
                     self._fail(watches, str(error))

@@ -26,7 +26,7 @@ class Callouts:
         self._threads = {State(each.state): ThreadPoolExecutor(_AT_ONCE) for each in config.callouts}
         self._folder = premises.state / "control"
         self._folder.mkdir(exist_ok=True)
-        for stale in self._folder.glob("job.*.proxy"):
+        for stale in self._folder.glob("job.*"):  # a crash left them, and some hold credentials
             stale.unlink()
 
     def has(self, state: State) -> bool:

@@ -9,6 +9,7 @@ from kuntur.gateway.job import Job
 from kuntur.gateway.premises import GatewayPremises
 from kuntur.gateway.script.diag import diag_text
 
+PROXY, TOKEN = "user.proxy", "user.token"  # as ENV/PROXY names them in the session folder
 _ARC_NAMES = {"slurm": "SLURM", "htcondor": "condor", "local": "fork"}
 
 

@@ -11,7 +11,7 @@ from functools import partial
 from kuntur.core.commands import CommandTimeoutError
 from kuntur.core.errors import KunturError
 from kuntur.core.files import is_full_disk
-from kuntur.gateway.control import control_files
+from kuntur.gateway.control import PROXY, TOKEN, control_files
 from kuntur.gateway.description import JobError, RefusalError
 from kuntur.gateway.door import Door
 from kuntur.gateway.job import Job, State
@@ -105,7 +105,7 @@ async def _stage_in(works: Works, job: Job) -> None:
 
 
 async def _stage_out(works: Works, job: Job) -> None:
-    session, journal = works.session(job), works.journal
+    journal = works.journal
     with contextlib.suppress(*[StoreError] * job.killed):  # on a full disk, killing a job is what makes room
         await journal.store.save(job)  # the record that the node left is about to go
     if not job.called_out:
@@ -114,16 +114,31 @@ async def _stage_out(works: Works, job: Job) -> None:
         except JobError as error:
             journal.fail(job, str(error))
         job.called_out = True
+    try:
+        keep = await _deliver(works, job) if job.kept is None else job.kept
+    except JobError as error:
+        journal.fail(job, str(error))
+        # What a list of outputs names is not known here, so then all stays.
+        keep = ("/",) if any(file.name.startswith("@") for file in job.description.outputs) else ()
+    await _leave_files(works, job, [*keep])
+
+
+async def _deliver(works: Works, job: Job) -> tuple[str, ...]:
+    """The files to keep for the client."""
+    session, journal, outputs = works.session(job), works.journal, job.description.outputs
     if ban := works.authority.ban_on(job.identity):
         raise JobError(f"its outputs stay at the gateway, for its owner is banned: {ban}")
     async with journal.waiting(job):
-        if any(file.targets for file in job.description.outputs):
+        if any(file.targets for file in outputs):
             journal.waits(job, "its output files to be delivered")
         keep = await works.stager.stage_out(
             job, session, partial(works.delegations.credential, job), partial(journal.log, job)
         )
         await _door(works, job).return_files(job, session)
-    await _leave_files(works, job, [*keep])
+    if not job.failure and any(file.targets or file.name.startswith("@") for file in outputs):
+        job.kept = tuple(keep)
+        await journal.store.save(job)  # what was sent is about to go, and must not be missed after a crash
+    return tuple(keep)
 
 
 async def _leave_files(works: Works, job: Job, keep: list[str]) -> None:
@@ -136,8 +151,13 @@ async def _leave_files(works: Works, job: Job, keep: list[str]) -> None:
             for name, text in control_files(job, works.premises).items():
                 with await works.session(job).open(f"{description.log_folder}/{name}", write=True) as file:
                     await asyncio.to_thread(file.write, text.encode(errors="replace"))
-    if problem := await works.tidy(job.account, (job.id, [name.strip("/") for name in keep])):
+    keep = [name.strip("/") for name in keep]
+    if problem := await works.tidy(job.account, (job.id, keep)):
         works.journal.log(job, f"its session directory could not be tidied: {problem}")
+    if job.failure and description.delegation and "" in keep:  # stage 2 may not have run
+        for name in {PROXY, TOKEN}.difference(keep):
+            with contextlib.suppress(OSError):
+                await works.session(job).remove(name)
 
 
 def _door(works: Works, job: Job) -> Door:
@@ -150,7 +170,7 @@ async def _end(works: Works, job: Job) -> None:
     journal = works.journal
     try:
         await _callouts(works, job, State.FINISHED)
-    except (JobError, KunturError, OSError, KeyError) as error:
+    except Exception as error:  # whatever it is, the job must end
         journal.fail(job, str(error))
     job.ended = time.time()
     job.expires = job.ended + min(

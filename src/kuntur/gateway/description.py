@@ -92,7 +92,6 @@ class Description:
     reruns: int | None = None
     start_after: float | None = None
     dry_run: bool = False
-    client_confirms: bool = False  # ADL's ClientDataPush: it uploads files that it has not listed
 
 
 def session_path(name: str) -> str:

@@ -65,8 +65,8 @@ def _identity_in(ad: Ad) -> Identity:
         groups = [group for group in text("authtokengroups").split(",") if group]
         return identity_named(f"{text('authtokenissuer')},{text('authtokensubject')}", groups)
     fqans = text("x509userproxyfqan").split(",")[1:] or [*filter(None, [text("x509userproxyfirstfqan")])]
-    found = identity_named(text("x509userproxysubject") or "/", fqans)
-    return Identity("x509", found.subject, "", text("x509userproxyvoname") or found.vo, found.groups)
+    vo = text("x509userproxyvoname") or identity_named("", fqans).vo
+    return Identity("x509", text("x509userproxysubject"), "", vo, tuple(fqans))
 
 
 def try_routes(

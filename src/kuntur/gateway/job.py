@@ -32,6 +32,7 @@ class Usage:
     memory: int | None = None  # the most that was resident, in KB
     nodes: tuple[str, ...] = ()
     exit_code: int | None = None  # None unless the executable ran to its end
+    signal: int | None = None  # that ended it; its exit code is then 128 more
     failure: str = ""  # why the script gave up, such as a runtime environment that failed
 
 
@@ -71,6 +72,7 @@ class Job:
     held: bool = False
     running_since: float | None = None
     usage: Usage = Usage()
+    kept: tuple[str, ...] | None = None  # for the client, once all else is delivered
     failure: str = ""
     failed_in: State | None = None
     killed: bool = False

@@ -16,6 +16,10 @@ _LONGEST_TIMELINE = 200
 _LONGEST_LINE = 4000
 
 
+def _storable(text: str) -> str:
+    return text[:_LONGEST_LINE].encode(errors="replace").decode()
+
+
 class Journal:
     def __init__(self, store: Store, audit: Audit, wait_timeout: int) -> None:
         self.store = store
@@ -30,7 +34,7 @@ class Journal:
             door.changed(job)
 
     def log(self, job: Job, text: str) -> None:
-        job.timeline.append((round(time.time(), 3), text[:_LONGEST_LINE].encode(errors="replace").decode()))
+        job.timeline.append((round(time.time(), 3), _storable(text)))
         if len(job.timeline) > _LONGEST_TIMELINE:
             del job.timeline[_LONGEST_TIMELINE // 4]  # its beginning and its end say most
         self.store.note(job)
@@ -41,7 +45,7 @@ class Journal:
         self.changed(job)
 
     def waits(self, job: Job, what: str, *, quietly: bool = False) -> None:
-        if what != job.waits_for:
+        if (what := _storable(what)) != job.waits_for:
             if what and not quietly and gist(what) != gist(job.waits_for):
                 self.log(job, f"waits for {what}")
             job.waits_for = what

@@ -5,15 +5,17 @@ import contextlib
 import logging
 import secrets
 import time
+from collections import Counter
 from collections.abc import Iterable
 
 from kuntur.auth.identity import Client
 from kuntur.condor.ads import Ad
 from kuntur.core.bulk import Lull
 from kuntur.core.errors import KunturError
+from kuntur.core.units import format_size
 from kuntur.gateway.course import follow, let_go
 from kuntur.gateway.deputy.client import Session
-from kuntur.gateway.description import Description, JobError, NotNowError, RefusalError
+from kuntur.gateway.description import LARGEST_DESCRIPTION, Description, JobError, NotNowError, RefusalError
 from kuntur.gateway.disks import Disks
 from kuntur.gateway.downtime import Downtime
 from kuntur.gateway.job import Job, State, Usage
@@ -25,6 +27,7 @@ from kuntur.gateway.works import Works
 log = logging.getLogger(__name__)
 
 _MOST_RESTARTS = 5
+_USUAL_TEXT = 5 * 1024
 
 
 class Pipeline:
@@ -36,6 +39,8 @@ class Pipeline:
         self.disks = Disks(places, works.config.min_free_disk)
         self._tasks: set[asyncio.Task[None]] = set()
         self._wiping: set[str] = set()
+        self._text: Counter[str] = Counter()  # the size of each client's descriptions, which are in memory
+        self._most_text = max(works.config.max_jobs * _USUAL_TEXT, 4 * LARGEST_DESCRIPTION * 1024**2)
         # A client that is sending jobs waits for each answer, and its jobs do not. So they go on in bulk, after it.
         self._lull = Lull(gap=0.05, longest=3)
 
@@ -48,11 +53,10 @@ class Pipeline:
             self._follow(job)
 
     def get(self, job_id: str) -> Job | None:
-        return self.live.get(job_id) or self.store.get(job_id)
+        return self.store.get(job_id)
 
     def by_reference(self, reference: str) -> Job | None:
-        job = self.store.by_reference(reference)
-        return job and self.live.get(job.id, job)
+        return self.store.by_reference(reference)
 
     def session(self, job: Job) -> Session:
         return self.works.session(job)
@@ -93,10 +97,14 @@ class Pipeline:
         works = self.works
         if len(self.live) >= works.config.max_jobs:
             raise NotNowError(f"the gateway has its limit of {works.config.max_jobs:,} unfinished jobs")
+        if self._text[job.identity.name] + len(job.source) > (most := self._most_text):
+            raise NotNowError(
+                f"the descriptions of one client's unfinished jobs may take {format_size(most / 1024**2)}"
+            )
         if shortage := await self.disks.shortage():
             raise NotNowError(shortage)
         await works.deputy.check(job.account)
-        job.description = vetted(works, job.identity.name, job.description)
+        job.description = vetted(works, job, job.description)
         if works.callouts.has(State.ACCEPTED):
             await call_out(works, job, State.ACCEPTED)
         placement = works.dispatch.verdict(job).placement
@@ -121,9 +129,11 @@ class Pipeline:
                 await go.wait()
             await follow(self.works, job)
             del self.live[job.id]
+            self._text[job.identity.name] -= size
             await let_go(self.works, job)
 
-        self.live[job.id] = job
+        self.live[job.id], size = job, len(job.source)
+        self._text[job.identity.name] += size
         task = asyncio.create_task(course())
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -131,8 +141,9 @@ class Pipeline:
     def kill(self, job: Job, reason: str) -> None:
         if job.is_over or job.killed:
             return
-        job.killed, job.failure = True, ""
+        failed_in, job.killed, job.failure = job.failed_in, True, ""
         self.journal.fail(job, reason)
+        job.failed_in = failed_in or job.failed_in  # a restart must not skip a step that had failed
         self.journal.audit("killed", job=job.id, reason=reason)
         self.journal.changed(job)
         self.journal.interrupt(job)
@@ -181,7 +192,7 @@ class Pipeline:
                 None,
                 False,
             )
-            job.usage = Usage()
+            job.usage, job.kept = Usage(), None
         self.journal.log(job, "restarted by its owner")
         self.journal.audit("restarted", job=job.id)
         self.journal.enter(job, State.FINISHING if only_outputs else State.ACCEPTED)
@@ -204,7 +215,6 @@ class Pipeline:
             problem = await self.works.tidy(job.account, (job.id, None))
         except (KunturError, OSError) as error:
             problem = str(error)
-        job = self.get(job.id) or job  # it may have been cleaned meanwhile
         now, config = time.time(), self.works.config
         if problem and now < (job.ended or 0) + config.keep_sessions + config.keep_records:
             log.warning("the files of job %s cannot be removed: %s", job.id, problem)

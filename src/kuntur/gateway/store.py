@@ -5,11 +5,13 @@ import logging
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from pydantic import TypeAdapter
 
 from kuntur.core.errors import KunturError
 from kuntur.core.store import open_store
+from kuntur.gateway.description import RefusalError
 from kuntur.gateway.job import Job
 
 log = logging.getLogger(__name__)
@@ -53,12 +55,19 @@ def select(db: sqlite3.Connection, condition: str, *values: object) -> Iterator[
             log.error("the record of job %s cannot be read, and is left as it is: %s", name, error)
 
 
-def write(db: sqlite3.Connection, jobs: Iterable[Job]) -> None:
+def write(db: sqlite3.Connection, jobs: Iterable[Job]) -> dict[str, str]:
+    """The jobs that hold what no record can, with the cause. They stop no other."""
+    rows, faults = [], {}
+    for job in jobs:
+        try:
+            rows.append(_row(job))
+        except ValueError as error:
+            faults[job.id] = f"the job holds text that cannot be recorded: {error}"
+            log.error("job %s: %s", job.id, faults[job.id])
     update = "ON CONFLICT (id) DO UPDATE SET (status, cleaned, expires, job) = (?6, ?7, ?8, ?9)"
     with db:
-        db.executemany(
-            f"INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) {update}", map(_row, jobs)
-        )
+        db.executemany(f"INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) {update}", rows)
+    return faults
 
 
 class Store:
@@ -66,44 +75,49 @@ class Store:
         self.db = db
         self.trouble = ""
         self._unsaved: dict[str, Job] = {}
-        self._waiting: list[asyncio.Future[None]] = []
+        # All who hold a job hold the same object, so that none writes an old copy over another's change.
+        self._held: WeakValueDictionary[str, Job] = WeakValueDictionary()
+        self._waiting: list[tuple[str, asyncio.Future[None]]] = []
         self._timer: asyncio.TimerHandle | None = None
 
     def note(self, job: Job) -> None:
         """Write it soon. Use this for a change that would be made again after a crash."""
         if not job.entered:
             return  # it is not accepted yet
-        self._unsaved[job.id] = job
+        self._unsaved[job.id] = self._held[job.id] = job
         self._timer = self._timer or asyncio.get_running_loop().call_later(_AT_LEISURE, self.flush)
 
     async def save(self, job: Job) -> None:
         """Return once it is on disk."""
         loop = asyncio.get_running_loop()
-        self._unsaved[job.id] = job
+        self._unsaved[job.id] = self._held[job.id] = job
         if not self._waiting:
             loop.call_soon(self.flush)
-        self._waiting.append(written := loop.create_future())
+        self._waiting.append((job.id, written := loop.create_future()))
         await written
 
     def withdraw(self, job: Job) -> None:
         """A job that was refused is not to be written later."""
         self._unsaved.pop(job.id, None)
+        self._held.pop(job.id, None)
 
     def flush(self) -> None:
         if self._timer:
             self._timer.cancel()
         waiting, self._waiting, self._timer = self._waiting, [], None
         try:
-            write(self.db, self._unsaved.values())
+            faults = write(self.db, self._unsaved.values())
         except sqlite3.Error as error:
             self.trouble = f"the gateway cannot write its records: {error}"
             self._timer = asyncio.get_running_loop().call_later(_AFTER_FAILURE, self.flush)
         else:
             self.trouble = ""
             self._unsaved.clear()
-        for written in (each for each in waiting if not each.done()):
+        for job_id, written in (each for each in waiting if not each[1].done()):
             if self.trouble:
                 written.set_exception(StoreError(self.trouble))
+            elif job_id in faults:
+                written.set_exception(RefusalError(faults[job_id]))
             else:
                 written.set_result(None)
 
@@ -112,7 +126,10 @@ class Store:
             self.flush()
 
     def get(self, job_id: str) -> Job | None:
-        return self._unsaved.get(job_id) or next(select(self.db, "id = ?", job_id), None)
+        return self._held.get(job_id) or next(iter(self._select("id = ?", job_id)), None)
+
+    def _select(self, condition: str, *values: object) -> list[Job]:
+        return [self._held.setdefault(job.id, job) for job in select(self.db, condition, *values)]
 
     def by_reference(self, reference: str) -> Job | None:
         row = self.db.execute("SELECT id FROM jobs WHERE reference = ?", (reference,)).fetchone()
@@ -130,11 +147,11 @@ class Store:
         return found | {job.id: job.status for job in self._unsaved.values() if job.id in found}
 
     def unfinished(self) -> list[Job]:
-        return list(select(self.db, "expires IS NULL ORDER BY id"))
+        return self._select("expires IS NULL ORDER BY id")
 
     def expired(self, now: float, most: int) -> list[Job]:
         self._catch_up()
-        return list(select(self.db, "expires <= ? ORDER BY expires LIMIT ?", now, most))
+        return self._select("expires <= ? ORDER BY expires LIMIT ?", now, most)
 
     def accounts_with_files(self) -> set[str]:
         return {

@@ -1,7 +1,9 @@
 """Checking a description, when a client sends it and when a callout has edited it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 from kuntur.gateway.control import read_local
 from kuntur.gateway.delegations import named_in
@@ -11,11 +13,15 @@ from kuntur.gateway.languages import parse_descriptions
 from kuntur.gateway.script.diag import read_diag
 from kuntur.gateway.works import Works
 
+_ADL_AND_MORE = re.compile(r"(\s*+<.*ActivityDescription>)\s*+(\(.*)", re.DOTALL)
 
-def vetted(works: Works, owner: str, description: Description) -> Description:
+
+def vetted(works: Works, job: Job, description: Description) -> Description:
+    if job.door == "arc":
+        description = works.stager.with_uploads(description, partial(works.journal.log, job))
     works.stager.check(description)
     for name in named_in(description):
-        works.delegations.row(owner, name)
+        works.delegations.row(job.identity.name, name)
     return replace(description, runtimes=works.catalog.resolve(description.runtimes))
 
 
@@ -41,10 +47,24 @@ async def call_out(works: Works, job: Job, state: State, more: Mapping[str, str]
     return edits
 
 
+def _read(text: str) -> Description | RefusalError:
+    """Sites' callouts add a runtime environment in xRSL to the end of any description, arcsub's ADL too."""
+    if not (mixed := _ADL_AND_MORE.fullmatch(text)):
+        return parse_descriptions(text)[0].result
+    job, more = _read(mixed[1]), _read(f"&(executable=none){mixed[2]}")
+    if isinstance(job, RefusalError):
+        return job
+    if isinstance(more, RefusalError):
+        return more
+    if more != Description("none", runtimes=more.runtimes):
+        return RefusalError("xRSL after ADL may only add runtime environments")
+    return replace(job, runtimes=(*job.runtimes, *more.runtimes))
+
+
 def _take_edits(works: Works, job: Job, before: Mapping[str, str], edits: Mapping[str, str]) -> None:
     was = description = job.description
     if "description" in edits and job.door == "arc":
-        read, old = (parse_descriptions(text)[0].result for text in (edits["description"], job.source))
+        read, old = (_read(text) for text in (edits["description"], job.source))
         if isinstance(read, RefusalError):
             raise read
         description = replace(read, delegation=read.delegation or was.delegation)
@@ -58,7 +78,7 @@ def _take_edits(works: Works, job: Job, before: Mapping[str, str], edits: Mappin
     if local.get("lifetime", "").isdecimal():
         description = replace(description, lifetime=int(local["lifetime"]))
     if description != was:
-        job.description = vetted(works, job.identity.name, description)
+        job.description = vetted(works, job, description)
         job.source = edits.get("description", job.source)
         works.journal.log(job, "a callout edited its description")
         if description.resources != was.resources:

@@ -9,6 +9,7 @@ from kuntur.batch import backend
 from kuntur.batch.backend import Cancel
 from kuntur.core.errors import KunturError
 from kuntur.core.units import format_duration
+from kuntur.gateway.description import JobError
 from kuntur.gateway.job import Job, Usage
 from kuntur.gateway.script.diag import read_diag
 from kuntur.gateway.works import Works
@@ -22,13 +23,18 @@ async def watch(works: Works, job: Job) -> None:
     system = works.batch_system(job.site)
     watch = system.watch(job)
     missing_since = cancelled = None
+    patience, answered = works.config.wait_timeout, time.time()
     try:
         while True:
-            deadline = job.entered + works.config.wait_timeout - time.time()
-            await watch.wait(_GRACE if job.failure else None if job.running_since else max(deadline, 1))
-            seen = watch.seen
+            in_trouble = bool(watch.trouble)
+            left = max((answered if in_trouble else job.entered) + patience - time.time(), 1)
+            limit = None if job.running_since and not in_trouble else left
+            await watch.wait(_GRACE if job.failure else limit)
+            seen, answered = watch.seen, answered if in_trouble else time.time()
             if watch.trouble:
                 works.journal.waits(job, f"the batch system: {watch.trouble}")
+                if time.time() > answered + patience:
+                    raise JobError(f"it waited {format_duration(patience)} for {job.waits_for}")
             elif seen:
                 missing_since = None
                 _take_in(works, job, seen)
@@ -108,5 +114,6 @@ def _failure(job: Job, usage: Usage, seen: backend.Job | None, started: bool) ->
 
 
 def _exit_failure(job: Job, usage: Usage) -> str:
-    wanted = job.description.success_code
-    return "" if wanted in (None, usage.exit_code) else f"it exited with {usage.exit_code}"
+    if job.description.success_code in (None, usage.exit_code):
+        return ""
+    return f"it died of signal {usage.signal}" if usage.signal else f"it exited with {usage.exit_code}"

@@ -21,7 +21,7 @@ from kuntur.pilot.knobs import without_condor
 from kuntur.pilot.script import Result
 
 _PATIENCE = 60  # for a file system
-_AT_ONCE = 16  # of one account's tasks on files, so that a busy client cannot starve the others
+_AT_ONCE = 16  # of one account's tasks of one kind, so that a busy client cannot starve the others
 
 
 class Deputy:
@@ -34,7 +34,9 @@ class Deputy:
         self.sessions = sessions
         self._eligible = eligible
         self._checked: dict[str, float] = {}
-        self._turns: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_AT_ONCE))
+        self.turns: dict[tuple[str, str], asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(_AT_ONCE)
+        )
         self._helper, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             settings = json.dumps([theirs.fileno(), sessions, astuple(eligible), secrets], default=str)
@@ -63,7 +65,7 @@ class Deputy:
         return texts
 
     async def ask(self, account: str, task: str, /, **arguments: Any) -> Any:
-        async with self._turns[account]:
+        async with self.turns[account, "files"]:
             return await self.wait_for(account, task, _PATIENCE, arguments)
 
     async def wait_for(
@@ -165,6 +167,10 @@ class Session:
 
     async def remove(self, name: str) -> None:
         await self._ask("remove", name=name)
+
+    def turn(self, purpose: str) -> asyncio.Semaphore:
+        """Hold it around a `run` that thousands of jobs may want at once."""
+        return self.deputy.turns[self.account, purpose]
 
     async def run(
         self,

@@ -136,7 +136,6 @@ def _description(element: Any) -> Description:
             reruns=application.number("Rerun", 0, MOST_SLOTS),
             start_after=moment("StartTime", application.text("StartTime")),
             dry_run=application.flag("DryRun"),
-            client_confirms=staging.flag("ClientDataPush"),
         )
     )
 

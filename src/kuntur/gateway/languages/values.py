@@ -106,11 +106,12 @@ def gpus_in(coprocessor: str | None) -> int | None:
 
 
 def remote(text: str, options: Mapping[str, str], delegation: str | None) -> Remote | None:
-    """None for a path or a file: URL, which names a file of the client's and never one of the gateway's."""
-    text = text.strip()
-    if "://" not in text or text[:5].lower() == "file:":
+    """None for a path, which names a file of the client's and never one of the gateway's."""
+    text = re.sub("(?i)^file:(?!//)/?", "file:///", text.strip())
+    if "://" not in text:
         return None
-    if not (url := _URL.fullmatch(one_line("a URL", text, LONGEST_URL))) or not url[2]:
+    url = _URL.fullmatch(one_line("a URL", text, LONGEST_URL))
+    if not url or not (url[2] or url[1].lower() == "file"):
         raise RefusalError(f"{shown(text)} is not a valid URL")
     scheme, host, inline, rest = url.groups()
     host = host.removesuffix(_USUAL_PORTS.get(scheme.lower(), ""))

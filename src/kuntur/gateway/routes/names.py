@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from kuntur.batch import htcondor_submit
 from kuntur.condor.ads import Value
 
 LONGEST_PASSED = 4096
@@ -36,11 +37,9 @@ REQUESTS = frozenset({*NUMERIC, *QUEUE, *WHOLE_NODE, *DEFAULTS})
 
 ATTRIBUTE = re.compile(r"(?!(?i:my|target|true|false|undefined|error|is|isnt)\Z)[A-Za-z_][A-Za-z0-9_]{0,199}")
 IDENTITY = re.compile(r"(?:orig_)?(?:x509|authtoken|scitoken|kuntur|(?:owner|user|osuser)\Z)")
-# What runs, with which files, and how often.
 FIXED = re.compile(
-    r"(?:cmd|arg(?:ument)?s|iwd|in|out|err|userlog|(?:cluster|proc)id|job(?:status|universe)|outputdestination"
-    r"|(?:should|whento)?transfer.*|onexitremove|leavejobinqueue|numjobstarts|managed)\Z"
-)
+    rf"(?:{htcondor_submit._RESERVED.pattern})\Z"
+)  # what runs, with which files, and how often
 _NOT_THE_CLIENTS = re.compile(rf"{IDENTITY.pattern}|orig_|default_")
 
 # How the names start to which HTCondor, its batch adapters or a gateway give a meaning.

@@ -7,18 +7,23 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, load_pem_private_key
 
-from kuntur.auth.identity import Identity, NotAuthenticatedError, NoVerdictError, Right
+from kuntur.auth.asn1 import PROXY_INFO
+from kuntur.auth.identity import Identity, NotAllowedError, NotAuthenticatedError, NoVerdictError, Right
 from kuntur.auth.mapfiles import lines_of, read_map
 from kuntur.auth.names import respelled
 from kuntur.auth.trial import USER
+from kuntur.auth.trust import extension
 from kuntur.condor.queue import Queue
 from kuntur.core.errors import KunturError
 from kuntur.core.files import write_atomically
 from kuntur.gateway.schedd.places import Places
 from kuntur.gateway.schedd.register import Register, refused_user, user_of
 from kuntur.gateway.works import Works
+
+_BACKDATED = 600  # HTCondor's 5 minutes, and as many for the client's clock
 
 
 class Certificates:
@@ -77,6 +82,8 @@ class Certificates:
         trial = self._trial_ca and dn.rpartition("/")[0] == self._trial_ca.rpartition("/")[0]
         vo = fqans[0].split("/")[1] if fqans else ""
         identity = Identity("x509", respelled(dn), self._trial_ca if trial else "", vo, tuple(fqans))
+        if await asyncio.to_thread(self._works.authority.is_revoked, identity.name):
+            return refused_user("the certificate that this DN showed last has been revoked")
         try:
             client = await self._works.authority.client_for(identity)
             await self._works.deputy.check(client.account)
@@ -86,7 +93,7 @@ class Certificates:
         except KunturError as error:
             return refused_user(error)
 
-    def identity(self, proxy: str | None) -> Identity:
+    def identity(self, proxy: str | None, queued: float) -> Identity:
         """The schedd reads no CRL and no signing policy, so a job must bring the proxy for them to be checked."""
         if not proxy:
             raise NotAuthenticatedError(
@@ -97,10 +104,30 @@ class Certificates:
             key = load_pem_private_key(proxy.encode(), None, unsafe_skip_rsa_key_validation=True)
         except (ValueError, TypeError):
             raise NotAuthenticatedError("its x509userproxy is not a proxy with its key") from None
-        if key.public_key() != chain[0].public_key():
+        if key.public_key() != chain[0].public_key() or not _is_whole(key):
             raise NotAuthenticatedError("the key in its x509userproxy is not that proxy's")
-        identity = self._works.authority.verify_chain([each.public_bytes(Encoding.DER) for each in chain])
-        return replace(identity, rights=frozenset(Right))  # HTCondor limits each proxy that it delegates
+        verify, der = self._works.authority.verify_chain, [each.public_bytes(Encoding.DER) for each in chain]
+        identity = verify(der)
+        if Right.CREATE not in identity.rights and _is_delegated(chain, queued):
+            identity = replace(identity, rights=verify(der[1:]).rights)
+        if Right.CREATE not in identity.rights:
+            raise NotAllowedError("its proxy is a limited one, which cannot submit jobs here")
+        return identity
+
+
+def _is_whole(key: object) -> bool:
+    """Loading skips the slow checks, and anyone can write a key around another's public half."""
+    if not isinstance(key, rsa.RSAPrivateKey):
+        return True
+    secret = key.private_numbers()
+    return min(secret.p, secret.q) > 1 and secret.p * secret.q == secret.public_numbers.n
+
+
+def _is_delegated(chain: list[x509.Certificate], queued: float) -> bool:
+    """HTCondor sends a proxy by signing a limited one with it, for this job. Then the signer's rights count."""
+    is_fresh = chain[0].not_valid_before_utc.timestamp() > queued - _BACKDATED
+    signer = next(iter(chain[1:]), None)
+    return is_fresh and bool(signer and signer.subject == chain[0].issuer and extension(signer, PROXY_INFO))
 
 
 def _quoted(name: str) -> str:

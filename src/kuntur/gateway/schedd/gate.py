@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from kuntur.auth.identity import Client, NotAllowedError, Right
-from kuntur.condor.ads import Ad
+from kuntur.condor.ads import Ad, whole
 from kuntur.condor.queue import Queue
 from kuntur.core.errors import KunturError
 from kuntur.gateway.schedd.certificates import Certificates
@@ -41,7 +41,7 @@ class Gate:
         """Raises KunturError. Only the schedd can set the attributes that this reads."""
         user = str(ad.get("KunturClient"))
         identity = self._tokens.identity(user, ad) or await asyncio.to_thread(
-            self._certificates.identity, proxy
+            self._certificates.identity, proxy, whole(ad.get("QDate"))
         )
         if domain_of(identity) != user.partition("@")[2]:
             raise NotAllowedError(f"its proxy is that of {identity.name}, who did not submit it")

@@ -11,13 +11,14 @@ from kuntur.auth.identity import Client, NoVerdictError
 from kuntur.condor.ads import Ad, job_id, whole
 from kuntur.core.commands import CommandTimeoutError
 from kuntur.core.errors import KunturError
+from kuntur.gateway.control import PROXY
 from kuntur.gateway.description import NotNowError, Runtime
 from kuntur.gateway.job import Job, State
 from kuntur.gateway.pipeline import Pipeline
 from kuntur.gateway.schedd.gate import Gate
 from kuntur.gateway.schedd.places import Places
 from kuntur.gateway.schedd.reading import Reading
-from kuntur.gateway.schedd.spool import PROXY, Spool
+from kuntur.gateway.schedd.spool import Spool
 from kuntur.gateway.schedd.steps import reference_of
 from kuntur.gateway.store import StoreError
 
@@ -95,7 +96,8 @@ class Intake:
             pipeline.delegations.store(client, proxy=proxy, token=token, name=job.description.delegation)
             if proxy and job.state in (State.SUBMIT, State.INLRMS):
                 script = f"umask 077; cat >.{PROXY} && mv .{PROXY} {PROXY}"
-                await pipeline.session(job).run(["/bin/sh", "-c", script], timeout=60, stdin=proxy)
+                async with (session := pipeline.session(job)).turn("renewal"):
+                    await session.run(["/bin/sh", "-c", script], timeout=60, stdin=proxy)
             pipeline.journal.log(job, "its proxy was renewed")
         except (KunturError, OSError) as error:
             pipeline.journal.log(job, f"its proxy could not be renewed: {error}")

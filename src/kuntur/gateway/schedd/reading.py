@@ -5,7 +5,7 @@ from posixpath import basename
 
 from kuntur.condor.ads import Ad
 from kuntur.gateway.description import Description, Input, Output, RefusalError, Remote, session_path
-from kuntur.gateway.routes.ads import resources_of, variables_in
+from kuntur.gateway.routes.ads import resources_of, variables_in, words_in
 
 _URL = re.compile(r"[A-Za-z][\w+.-]*://")
 
@@ -66,10 +66,7 @@ class Reading:
             return tuple((self.text("Args") or "").split())
         if text.count("'") % 2:
             raise RefusalError("the job's Arguments have a quote that is not closed")
-        words = re.findall(r"(?:[^\s']++|'[^']*+')++", text, re.ASCII)
-        return tuple(
-            re.sub(r"'((?:[^']|'')*+)'", lambda part: part[1].replace("''", "'"), word) for word in words
-        )
+        return tuple(words_in(text))
 
     def _environment(self) -> dict[str, str]:
         if (text := self.text("Environment")) is not None:

@@ -4,12 +4,12 @@ import asyncio
 import errno
 
 from kuntur.condor.ads import Ad, whole
+from kuntur.gateway.control import PROXY, TOKEN
 from kuntur.gateway.deputy.client import Deputy, Session
 from kuntur.gateway.description import JobError, RefusalError
 from kuntur.gateway.schedd.places import Places
 from kuntur.gateway.schedd.reading import Reading
 
-PROXY, TOKEN = "user.proxy", "user.token"  # as ENV/PROXY names them in the session folder
 _PATIENCE = 3600
 _LONGEST_CREDENTIAL = 256 * 1024
 
@@ -83,7 +83,8 @@ class Spool:
 
     async def _copy(self, session: Session, script: str, names: list[str], failure: str) -> None:
         argv = ["/bin/sh", "-c", script, "sh", str(self._folder.path), *names]
-        result = await session.run(argv, timeout=_PATIENCE, env={"LC_ALL": "C"})
+        async with session.turn("spool"):
+            result = await session.run(argv, timeout=_PATIENCE, env={"LC_ALL": "C"})
         if "No space left on device" in result.stderr:
             raise OSError(errno.ENOSPC, result.complaint)
         if result.status:

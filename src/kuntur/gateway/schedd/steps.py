@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from kuntur.condor.ads import Ad, Value, job_id, whole
 from kuntur.condor.queue import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SPOOLING
-from kuntur.gateway.job import Job
+from kuntur.gateway.job import Job, Usage
 
 ATTRIBUTES = (
     *("ClusterId", "ProcId", "QDate", "JobStatus", "EnteredCurrentStatus", "HoldReasonCode", "Managed"),
@@ -15,7 +15,6 @@ UNSETTLED = f'Managed =?= "External" || JobStatus < {COMPLETED} || JobStatus == 
 WITHDRAWN = "its owner removed it, or put it on hold"
 _JOB_POLICY = 26  # the HoldReasonCode of a site's policy
 _SPOOLING_TIME = 8 * 3600  # as long as the schedd waits for an upload
-_SIGNALS = range(1, 32)
 _TAKEN: Ad = {"Managed": "External", "ManagedManager": "kuntur"}
 
 
@@ -89,7 +88,7 @@ def _once_over(row: Ad, job: Job, now: float) -> Step:
         return Step(facts=_usage(job), move={**final, **hold(reason, now)}, clean=True)
     # Clients fetch outputs once the hook is done, for which the schedd would wait until its next periodic pass.
     done: Ad = {"JobFinishedHookDone": int(now), "KunturWaitsFor": "", "Managed": "ScheddDone"}
-    facts = {**_usage(job), **_exit(job.usage.exit_code), "CompletionDate": int(job.usage.ended or now)}
+    facts = {**_usage(job), **_exit(job.usage), "CompletionDate": int(job.usage.ended or now)}
     return Step(facts=facts, move=_to(COMPLETED, now, done), clean=True)
 
 
@@ -98,11 +97,10 @@ def _started(moment: float) -> Ad:
     return {**dict.fromkeys(dates, int(moment)), "NumJobStarts": 1, "JobRunCount": 1}
 
 
-def _exit(code: int) -> Ad:
-    """The job's script is a shell, to which a death by a signal is an exit code of 128 more."""
-    if code - 128 in _SIGNALS:
-        return {"ExitBySignal": True, "ExitSignal": code - 128}
-    return {"ExitBySignal": False, "ExitCode": code}
+def _exit(usage: Usage) -> Ad:
+    if usage.signal:
+        return {"ExitBySignal": True, "ExitSignal": usage.signal}
+    return {"ExitBySignal": False, "ExitCode": usage.exit_code}
 
 
 def _usage(job: Job) -> Ad:

@@ -4,7 +4,6 @@ import asyncio
 import base64
 import contextlib
 import json
-import os
 import socket
 import sqlite3
 import struct
@@ -15,6 +14,7 @@ from kuntur.auth.identity import Identity, NotAuthenticatedError
 from kuntur.condor.ads import Ad
 from kuntur.core.errors import KunturError
 from kuntur.core.files import write_atomically
+from kuntur.gateway.hotline import address_in
 from kuntur.gateway.schedd.places import Places
 from kuntur.gateway.schedd.register import Register, refused_user, user_of
 from kuntur.gateway.works import Works
@@ -32,9 +32,9 @@ class Tokens:
     async def serve(self) -> None:
         path = self._places.socket
         path.unlink(missing_ok=True)
-        listener, folder = socket.socket(socket.AF_UNIX), os.open(path.parent, os.O_PATH)
-        listener.bind(f"/proc/self/fd/{folder}/{path.name}")  # an address has room for 107 bytes
-        os.close(folder)
+        listener = socket.socket(socket.AF_UNIX)
+        with address_in(path.parent, path.name) as address:
+            listener.bind(address)
         path.chmod(0o666)
         await (await asyncio.start_unix_server(self._answer, sock=listener, backlog=1024)).serve_forever()
 
@@ -54,7 +54,7 @@ class Tokens:
             await works.deputy.check(client.account)
             await self._register.note(user_of(client), {key: claims.get(key, "") for key in _KEPT_CLAIMS})
         except KunturError as error:
-            works.journal.audit("denied", door="condor", reason=str(error))
+            works.journal.audit.denial("condor", None, reason=str(error))
             return refused_user(error)
         return user_of(client)
 

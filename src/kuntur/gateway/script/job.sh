@@ -137,11 +137,12 @@ kuntur_words() {
     kuntur_execute "$@"
 }
 
+# To a shell, a death by a signal is an exit status of 128 more. GNU time writes which of the two it was.
 kuntur_become() {
     trap - INT QUIT
     [ "$kuntur_timed" ] || exec /usr/bin/env -- "$@"
     trap '' TERM
-    exec "$kuntur_time" -q -a -o "$kuntur_diag" -f 'UserTime=%Us\nKernelTime=%Ss\nMaxResidentMemory=%MkB' \
+    exec "$kuntur_time" -a -o "$kuntur_diag" -f 'UserTime=%Us\nKernelTime=%Ss\nMaxResidentMemory=%MkB' \
         /usr/bin/env --default-signal -- "$@"
 }
 

@@ -35,11 +35,12 @@ async def stage_zero(
     if all(catalog.get(runtime.name).is_label for runtime in launch.runtimes):
         return launch, ""
     timeout = catalog.config.timeout
-    script = _script(launch, job, catalog, control_files(), lrms)
-    try:
-        result = await session.run(SHELL, timeout=timeout, stdin=script)
-    except (OSError, KunturError) as error:
-        raise JobError(f"cannot run stage 0 of the runtime environments: {error}") from None
+    async with session.turn("stage 0"):
+        script = _script(launch, job, catalog, control_files(), lrms)
+        try:
+            result = await session.run(SHELL, timeout=timeout, stdin=script)
+        except (OSError, KunturError) as error:
+            raise JobError(f"cannot run stage 0 of the runtime environments: {error}") from None
     if result.timed_out or result.status < 0:
         with contextlib.suppress(OSError, KunturError):
             await session.deputy.session(session.account, "").remove(_control(launch).name)

@@ -84,7 +84,7 @@ def read_list(text: str, output: Output) -> list[Output]:
         words = re.findall(r'"([^"]*)"|((?:\\.|\S)+)', line)
         name, url, *_ = [*(quoted or re.sub(r"\\(.)", r"\1", bare) for quoted, bare in words), ""]
         try:
-            target = Remote(url) if url.startswith("file:") else remote(url, {}, None)
+            target = remote(url, {}, None)
             if url and not target:
                 raise RefusalError('its second word is no URL; write a space in a name as "\\ "')
             name = session_path(name) or "/"

@@ -5,7 +5,7 @@ import contextlib
 import random
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -73,6 +73,19 @@ class Stager:
             for target in output.targets:
                 if refusal := self._refusal(target, None):
                     raise RefusalError(f"cannot send {output.name} to {refusal}")
+
+    def with_uploads(self, description: Description, log: Log) -> Description:
+        """To ARC's clients a file: source is a file of their own, which they upload. So it is, unless it is allowed."""
+        inputs, noted = [], False
+        for file in description.inputs:
+            own = [
+                each for each in file.sources if each.url.startswith("file:") and self._refusal(each, None)
+            ]
+            inputs.append(replace(file, sources=tuple(each for each in file.sources if each not in own)))
+            if own and not inputs[-1].sources and not noted:
+                noted = True
+                log(f"its client must upload {file.name}, for {self._refusal(own[0], None)}")
+        return replace(description, inputs=tuple(inputs))
 
     async def stage_in(self, job: Job, session: Session, credentials: Credentials, log: Log) -> None:
         errand = _Errand(job, session, credentials, log)
