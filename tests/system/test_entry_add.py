@@ -5,7 +5,6 @@ import tomllib
 from types import SimpleNamespace
 
 import pytest
-from support.gateway import site
 
 from kuntur.batch.discovery import DISCOVERERS
 from kuntur.batch.sizing import Queue, Shape, proposals
@@ -44,15 +43,11 @@ def test_a_slurms_partitions_become_entries_and_the_file_stays_as_it_was(make_gr
     assert file.read_bytes() == after
 
 
-def test_an_arc_doors_queues_start_a_new_file(make_grid, make_site):
-    gateway = make_site(site(queue='max_cpus = 6\nmax_walltime = "2h"'))
-    grid = make_grid(env={"BEARER_TOKEN_FILE": gateway.variables["BEARER_TOKEN_FILE"]})
-    words = ["entry", "add", "arc", f"gatekeeper={gateway.url}", "--name=ce"]
-    assert "certificate" in grid(*words, status=1)
-    grid(*words, f"ca_dir={gateway.variables['X509_CERT_DIR']}")
+def test_a_first_file_gets_a_frontend_and_a_name_for_this_host(make_grid, slurm):
+    grid = make_grid(env=slurm.env)
+    grid("entry", "add", "slurm", "partition=short", "--host=localhost")
     tables = tomllib.loads((grid.folder / "kuntur.toml").read_text())
-    entry = tables["factory"]["entries"]["ce-main"]
-    assert (tables["frontend"], entry["queue"], entry["cpus"], entry["walltime"]) == ({}, "main", 6, "2h")
+    assert (tables["frontend"], tables["network"]) == ({}, {"host": "localhost"})
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import pytest
 from botocore.config import Config
 from support.gateway import script
 from support.grid import PATIENCE, eventually
-from support.grid_entries import QUICK, Factory, batch, end_of, table
+from support.grid_entries import QUICK, Factory, batch, end_of, job_of, table
 from support.needs import needs_programs, needs_root
 
 from kuntur.batch.backend import Cancel, State
@@ -99,9 +99,9 @@ def test_machines_are_made_as_asked_and_none_is_left(cloud, factory):
     group = cloud.ec2.create_security_group(GroupName="pilots", Description="no way in")["GroupId"]
     ec2 = factory.backend("ec2", **cloud.options, security_groups=[group], zone="us-east-1b")
     ec2.submit(pilots := batch("echo hello", count=3, **factory.keys))
-    refused = factory.backend("ec2", "other", **cloud.options, subnet="subnet-absent")
+    refused = factory.backend("ec2", **cloud.options, subnet="subnet-absent")
     refused.submit(one := batch(**factory.keys))
-    eventually(lambda: [job.state for job in ec2.poll()] == [State.RUNNING] * 3)
+    assert all(job_of(ec2, each, lambda job: job.state == State.RUNNING) for each in pilots.ids)
     machines = cloud.machines("running")
     assert {
         (m["InstanceType"], m["SecurityGroups"][0]["GroupId"], m["Placement"]["AvailabilityZone"])
@@ -109,15 +109,17 @@ def test_machines_are_made_as_asked_and_none_is_left(cloud, factory):
     } == {("m5.large", group, "us-east-1b")}
     boots = [gzip.decompress(base64.b64decode(cloud.user_data(m).split()[2])).decode() for m in machines]
     assert sorted(int(re.search(r"KUNTUR_INDEX=(\d+)", boot)[1]) for boot in boots) == [0, 1, 2]
-    note = end_of(refused, one.ids[0]).note
-    assert note == "held: InvalidSubnetID.NotFound: The subnet ID 'subnet-absent' does not exist"
 
     cloud.ec2.stop_instances(InstanceIds=[machines[0]["InstanceId"]])  # as some clouds do after a power-off
-    (ended,) = eventually(lambda: [job for job in ec2.poll() if job.state == State.ENDED])
+    (ended,) = eventually(
+        lambda: [job for job in ec2.poll() if job.state == State.ENDED and job.id in pilots.ids]
+    )
     assert ended.note.startswith("its machine was shut down")
-    ec2.cancel([job.handle for job in ec2.poll()], Cancel.GENTLY)
+    ec2.cancel([job.handle for job in ec2.poll() if job.id in pilots.ids], Cancel.GENTLY)
     assert all(end_of(ec2, each) for each in pilots.ids)
     assert not cloud.machines("pending", "running", "stopping", "stopped")
+    note = end_of(refused, one.ids[0]).note
+    assert note == "held: InvalidSubnetID.NotFound: The subnet ID 'subnet-absent' does not exist"
 
 
 def test_the_user_data_starts_a_pilot_that_runs_a_job(cloud, factory, open_folder):

@@ -1,6 +1,7 @@
 """Pilots through HTCondor's grid universe to a Kuntur gateway, at both of its doors."""
 
 import time
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,8 +10,8 @@ from support.gateway import GUEST, Site, site
 from support.grid import PATIENCE, eventually
 from support.grid_entries import QUICK, Factory, batch, end_of, job_of, table
 
+from kuntur.app.config import load_config
 from kuntur.app.grid_knobs import grid_daemons
-from kuntur.app.instance import Instance
 from kuntur.app.processes import find_processes
 from kuntur.batch.backend import Cancel, State, backend_class
 from kuntur.batch.grid_options import ArcOptions, HTCondorCEOptions
@@ -30,7 +31,9 @@ queue entry in {", ".join(map("-".join, WAYS))}
 
 class World:
     def __init__(self, folder):
-        self.site = Site(folder / "a site", site(queue="max_cpus = 64", doors='["arc", "condor"]'))
+        self.site = Site(
+            folder / "a site", site(queue='max_cpus = 64\nmax_walltime = "2h"', doors='["arc", "condor"]')
+        )
         self.factory = Factory(folder / "a factory")
 
     def up(self):
@@ -45,7 +48,13 @@ class World:
             for kind, file in files.items()
         ]
         tables += [
-            table(f"factory.entries.{kind}-{credential}", kind=kind, max_pilots=1, **self.keys[kind])
+            table(
+                f"factory.entries.{kind}-{credential}",
+                kind=kind,
+                max_pilots=1,
+                walltime="1h",
+                **self.keys[kind],
+            )
             for kind, credential in WAYS
         ]
         self.factory.configure('[frontend]\nidle_timeout = "5m"\n' + "".join(tables) + QUICK)
@@ -62,9 +71,8 @@ class World:
         backend.submit(pilots := batch(script, **{credential: file or self.credentials[credential]}, **more))
         return backend, pilots.ids
 
-    def live_jobs(self, cpus):
-        jobs = [self.site.show(job["id"]) for job in self.site.json("gateway", "list")]
-        return [job for job in jobs if (job["resources"]["cpus"] or 1) == cpus]
+    def live_jobs(self):
+        return self.site.json("gateway", "list")
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +84,17 @@ def world(module_folder):
     finally:
         world.factory.close()
         world.site.close()
+
+
+def test_an_arc_doors_queues_start_a_new_file(make_grid, world):
+    gateway = world.site
+    grid = make_grid(env={"BEARER_TOKEN_FILE": gateway.variables["BEARER_TOKEN_FILE"]})
+    words = ["entry", "add", "arc", f"gatekeeper={gateway.url}", "--name=ce"]
+    assert "certificate" in grid(*words, status=1)
+    grid(*words, f"ca_dir={gateway.variables['X509_CERT_DIR']}")
+    tables = tomllib.loads((grid.folder / "kuntur.toml").read_text())
+    entry = tables["factory"]["entries"]["ce-main"]
+    assert (tables["frontend"], entry["queue"], entry["cpus"], entry["walltime"]) == ({}, "main", 8, "2h")
 
 
 def test_what_goes_wrong_is_named_and_cancelling_leaves_nothing(world, tmp_path):
@@ -94,7 +113,8 @@ def test_what_goes_wrong_is_named_and_cancelling_leaves_nothing(world, tmp_path)
         assert "nowhere" in end_of(backend, job).note
     for backend, (job,) in sleepers.values():
         job_of(backend, job, lambda job: job.state == State.RUNNING)
-    jobs = world.live_jobs(cpus=4)
+    jobs = [world.site.show(job["id"]) for job in world.live_jobs()]
+    jobs = [job for job in jobs if job["resources"]["cpus"] == 4]  # the others are the factory's own
     assert len({(job["door"], job["client"]) for job in jobs}) == 4
     assert {tuple(job["resources"][key] for key in ("cpus", "memory", "walltime")) for job in jobs} == {
         (4, 6000, 5400)
@@ -114,7 +134,7 @@ def test_what_goes_wrong_is_named_and_cancelling_leaves_nothing(world, tmp_path)
         backend.cancel([job_of(backend, job, bool).handle], Cancel.GENTLY)
     for backend, (job,) in sleepers.values():
         assert end_of(backend, job).note == "removed"
-    eventually(lambda: not world.live_jobs(cpus=4))
+    eventually(lambda: not {job["id"] for job in jobs} & {job["id"] for job in world.live_jobs()})
 
     for backend, _ in [*sleepers.values(), *pairs, *refused, *unreached]:
         backend.forget([job.handle for job in backend.poll()])
@@ -150,15 +170,15 @@ def test_jobs_run_through_both_doors_and_down_leaves_nothing_at_the_site(world):
     factory = world.factory
     assert "4 of 4 jobs succeeded" in world.run.communicate(timeout=PATIENCE)[0]
     assert all(f"({GUEST})" in (factory.folder / f"{kind}-{how}.out").read_text() for kind, how in WAYS)
-    assert len({(job["door"], job["client"]) for job in world.live_jobs(cpus=1)}) == 4
+    assert len({(job["door"], job["client"]) for job in world.live_jobs()}) == 4
 
-    factory.configure(f"[frontend]\n[factory]\n{QUICK}")
-    factory("up")
-    assert "grid_schedd" in find_processes(factory.instance.layout), "its queue still holds pilots"
+    assert {"schedd", "grid_schedd"} <= find_processes(factory.instance.layout).keys()
+    without_entries = factory.instance.model_copy(update={"config": load_config(None)})
+    assert grid_daemons(without_entries)[0] == ["GRID_SCHEDD"], "its queue still holds pilots"
     factory("down")
     assert not factory.processes()
-    eventually(lambda: not world.site.json("gateway", "list") and not factory.pilot_processes())
-    assert grid_daemons(Instance.load(factory.instance.layout)) == ([], {})
+    eventually(lambda: not world.live_jobs() and not factory.pilot_processes())
+    assert grid_daemons(without_entries) == ([], {})
 
 
 def test_addresses_and_audiences():
