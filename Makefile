@@ -20,7 +20,7 @@ demo: install
 
 test: .venv/installed-dev
 	scripts/debian-packages.sh slurmctld slurmd slurm-client munge iproute2 nftables \
-		nordugrid-arc-client nordugrid-arc-plugins-needed nordugrid-arc-plugins-arcrest \
+		nordugrid-arc-client nordugrid-arc-plugins-needed 'nordugrid-arc-plugins-arcrest?' \
 		nordugrid-arc-arex time voms-clients xrootd-client xrootd-server \
 		openssh-client openssh-server squid
 	$(BIN)/ruff check .
@@ -32,6 +32,7 @@ test: .venv/installed-dev
 docs: install
 	$(BIN)/python -m kuntur.app.reference > docs/configuration.md
 
-# GLIDEINWMS is the path of a glideinWMS checkout. Without it, the comparisons with it are left out.
+# GLIDEINWMS is a glideinWMS checkout, and ARC_TOOLS a folder with arc-up.sh. Without one, its comparisons are left out.
 bench: .venv/installed-dev
-	$(BIN)/python -m bench $(if $(GLIDEINWMS),--glideinwms "$(GLIDEINWMS)")
+	$(BIN)/python -m bench $(if $(GLIDEINWMS),--glideinwms "$(GLIDEINWMS)") \
+		$(if $(ARC_TOOLS),--arc-tools "$(ARC_TOOLS)")
