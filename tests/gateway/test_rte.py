@@ -9,6 +9,7 @@ import pytest
 from support.grid import eventually
 from support.storage import ACCOUNT, running_deputy, sample_job
 
+from kuntur.gateway.deputy.client import Session
 from kuntur.gateway.description import JobError, RefusalError, Resources, Runtime
 from kuntur.gateway.rte import catalog as catalog_module
 from kuntur.gateway.rte.catalog import Catalog, split_version
@@ -138,14 +139,17 @@ def test_labels_cost_no_call(site):
     assert asyncio.run(stage_zero(launch, job, None, site.offer(), None)) == (launch, "")
 
 
-def test_a_crowd_of_jobs_takes_turns_at_stage_zero(site, open_folder):
-    log = open_folder / "log"
-    log.touch()
-    log.chmod(0o666)
-    catalog = site.offer({"SLOW": f"echo 1 >>{log}; sleep 0.4; echo -1 >>{log}"})
+def test_a_crowd_of_jobs_takes_turns_at_stage_zero(site, monkeypatch):
+    catalog, steps, run = site.offer({"ANY": "true"}), [], Session.run
+
+    async def counted(*arguments, **options):
+        steps.append(1)
+        result = await run(*arguments, **options)
+        steps.append(-1)
+        return result
 
     async def crowd():
-        jobs = [sample_job(runtimes=(Runtime("SLOW"),)) for _ in range(32)]
+        jobs = [sample_job(runtimes=(Runtime("ANY"),)) for _ in range(20)]
         sessions = [site.deputy.session(ACCOUNT, job.id) for job in jobs]
         await asyncio.gather(
             *(
@@ -154,9 +158,9 @@ def test_a_crowd_of_jobs_takes_turns_at_stage_zero(site, open_folder):
             )
         )
 
+    monkeypatch.setattr(Session, "run", counted)
     asyncio.run(crowd())
-    at_once = list(itertools.accumulate(map(int, log.read_text().split())))
-    assert len(at_once) == 64 and max(at_once) <= 16
+    assert (len(steps), max(itertools.accumulate(steps))) == (40, 16)
 
 
 def test_stage_zero_changes_options(site):

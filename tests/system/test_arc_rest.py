@@ -314,6 +314,8 @@ def test_the_dry_run_says_which_route_takes_a_job_and_why_the_others_do_not(site
     assert re.search(r'narrow +no +remote_queue =\?= "narrow" is false, as remote_queue is "small"', said)
     (site.folder / "job.ad").write_text('Owner = "analyst"\nCmd = "a"\nRequestGPUs = 1\n')
     assert "no route takes this job" in site("gateway", "route", "job.ad", status=1)
+    (site.folder / "job.ad").write_text("\n")
+    assert "holds no job" in site("gateway", "route", "job.ad", status=2)
 
 
 def test_wall_time_is_enforced_and_nothing_of_the_job_is_left(client):

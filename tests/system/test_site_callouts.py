@@ -138,7 +138,6 @@ def test_kill_9_in_every_state_at_once(site, client, notes, gate):
     )
     client.act("kill", doomed)
     site.crash()
-    assert not unanswered.exists()
     assert client.end(doomed)["state"] == "KILLED"
     assert client.upload(uploading, "b", "after").status_code == 200
     gate.open()
@@ -147,3 +146,4 @@ def test_kill_9_in_every_state_at_once(site, client, notes, gate):
     for job in (*held.values(), uploading, running):
         assert (client.end(job)["state"], (notes / f"{job}.ran").read_text()) == ("FINISHED", "\n")
     assert client.read(uploading) == "before after"
+    assert not unanswered.exists()

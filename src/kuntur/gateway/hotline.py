@@ -4,13 +4,14 @@ import contextlib
 import json
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from kuntur.core.errors import KunturError
 
 _PATIENCE = 10
+_FOR_EACH_KILL = 0.005
 
 
 @contextlib.contextmanager
@@ -23,12 +24,12 @@ def address_in(folder: Path, name: str = "admin.sock") -> Iterator[str]:
         os.close(opened)
 
 
-def ask_service(state: Path, **request: object) -> Any:
+def ask_service(state: Path, kill: Sequence[str] = (), reason: str = "") -> Any:
     try:
         with socket.socket(socket.AF_UNIX) as line, address_in(state) as address:
-            line.settimeout(_PATIENCE)
+            line.settimeout(_PATIENCE + len(kill) * _FOR_EACH_KILL)
             line.connect(address)
-            line.sendall(json.dumps(request).encode())
+            line.sendall(json.dumps({"kill": kill, "reason": reason}).encode())
             line.shutdown(socket.SHUT_WR)
             with line.makefile("rb") as stream:
                 return json.load(stream)

@@ -9,18 +9,19 @@ import sqlite3
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable, Iterable
+from itertools import starmap
 from pathlib import Path
 
 from kuntur.core.errors import KunturError
 from kuntur.core.units import gist
 from kuntur.gateway.delegations import named_in
 from kuntur.gateway.hotline import address_in
-from kuntur.gateway.job import State
+from kuntur.gateway.job import Job, State
 from kuntur.gateway.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 
-_EXPIRED_AT_ONCE = 200
+_AT_ONCE = 200
 
 
 async def every(seconds: float, task: Callable[[], Awaitable[object]]) -> None:
@@ -68,19 +69,28 @@ class Upkeep:
         if (stamp := authority.stamp()) != self._stamp:
             self._stamp = stamp
             bans = {who: authority.ban_on(who) for who in {job.identity for job in pipeline.live.values()}}
-            for job in list(pipeline.live.values()):
-                if (ban := bans[job.identity]) and not job.running_since and job.state != State.FINISHING:
-                    pipeline.kill(job, f"its owner is banned: {ban}")
+            unstarted = (
+                job
+                for job in pipeline.live.values()
+                if not job.running_since and job.state != State.FINISHING
+            )
+            await self._kill(
+                [(job, f"its owner is banned: {ban}") for job in unstarted if (ban := bans[job.identity])]
+            )
+
+    async def _kill(self, doomed: list[tuple[Job, str]]) -> None:
+        """A few at a time, so that clients are served meanwhile. The newest first, or they would start."""
+        doomed.sort(key=lambda each: each[0].accepted, reverse=True)
+        for start in range(0, len(doomed), _AT_ONCE):
+            await asyncio.gather(*starmap(self._pipeline.kill_durably, doomed[start : start + _AT_ONCE]))
 
     async def _expire(self) -> bool:
         store = self._pipeline.store
-        jobs = [
-            job for job in store.expired(time.time(), _EXPIRED_AT_ONCE) if job.id not in self._pipeline.live
-        ]
+        jobs = [job for job in store.expired(time.time(), _AT_ONCE) if job.id not in self._pipeline.live]
         if old := [job.id for job in jobs if job.state == State.DELETED]:
             store.forget(old)
         await self._pipeline.wipe([job for job in jobs if job.state == State.FINISHED])
-        return len(jobs) == _EXPIRED_AT_ONCE and not store.trouble
+        return len(jobs) == _AT_ONCE and not store.trouble
 
     async def _refresh_trust(self) -> None:
         in_use = {
@@ -121,7 +131,7 @@ class Upkeep:
         with contextlib.closing(writer), contextlib.suppress(ConnectionError):
             request = json.loads(await reader.read())
             doomed = [pipeline.live[each] for each in request.get("kill", ()) if each in pipeline.live]
-            await asyncio.gather(*(pipeline.kill_durably(job, request["reason"]) for job in doomed))
+            await self._kill([(job, request["reason"]) for job in doomed])
             jobs = Counter(job.status.lower() for job in pipeline.live.values())
             writer.write(json.dumps({"jobs": jobs, "problems": await self._problems()}).encode())
             await writer.drain()
