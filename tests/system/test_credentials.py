@@ -8,7 +8,7 @@ from support.gateway import script
 from support.grid import eventually, local_pool
 
 from kuntur.auth.expiry import claims_of
-from kuntur.auth.idtokens import SigningKey
+from kuntur.auth.idtokens import PILOT_RIGHTS, SigningKey
 
 TOKEN = "cat ../../tokens/pilot"
 
@@ -18,17 +18,41 @@ def token_in(grid, job):
     return job.with_suffix(".0.out").read_text().strip()
 
 
-def is_accepted(grid, token, folder):
+def with_token(grid, token, folder, *words, ad=""):
     (folder / "tokens").mkdir(exist_ok=True)
     (folder / "tokens/token").touch(0o600)
     (folder / "tokens/token").write_text(token)
     config = f"COLLECTOR_HOST = 127.0.0.1:{grid.record['port']}\nSEC_TOKEN_DIRECTORY = {folder}/tokens\n"
     (folder / "config").write_text(config + "SEC_CLIENT_AUTHENTICATION_METHODS = IDTOKENS\n")
-    ping = [f"{grid.record['runtime']['root']}/bin/condor_ping", "-type", "collector", "ADVERTISE_STARTD"]
-    return (
-        subprocess.run(ping, env={"CONDOR_CONFIG": str(folder / "config")}, capture_output=True).returncode
-        == 0
+    tools = grid.record["runtime"]["root"]
+    env = {"CONDOR_CONFIG": str(folder / "config"), "PATH": f"{tools}/bin:{tools}/sbin"}
+    return subprocess.run(words, input=ad, env=env, capture_output=True, text=True).returncode == 0
+
+
+def is_accepted(grid, token, folder, right="ADVERTISE_STARTD"):
+    return with_token(grid, token, folder, "condor_ping", "-type", "collector", right)
+
+
+def test_a_cloud_pilot_can_join_under_its_own_entry_and_do_nothing_else(make_grid, tmp_path):
+    grid = make_grid(local_pool())
+    grid("up")
+    domain = f"kuntur-{grid.record['id']}"
+    key = SigningKey(grid.state / "secrets/keys/POOL", domain)
+    token = key.token(f"sky@cloud.{domain}", PILOT_RIGHTS)
+    assert not any(is_accepted(grid, token, tmp_path, right) for right in ("READ", "WRITE", "DAEMON"))
+    local = key.token(f"here@pilots.{domain}", PILOT_RIGHTS)
+    for sender, name, kind, entry in (
+        (token, "other", "Machine", "here"),
+        (token, "offer", "KunturOffer", "sky"),
+        (local, "request", "KunturRequest", "here"),
+        (token, "own", "Machine", "sky"),
+    ):
+        ad = f'MyType = "{kind}"\nName = "{name}"\nGLIDEIN_Entry_Name = "{entry}"\nMyAddress = "<127.0.0.1:1>"\n'
+        with_token(grid, sender, tmp_path, "condor_advertise", "UPDATE_STARTD_AD", "-", ad=ad)
+    ads = eventually(
+        lambda: grid.ads("condor_status", "-any", "-constraint", "GLIDEIN_Entry_Name =!= undefined")
     )
+    assert [ad["Name"] for ad in ads] == ["own"]
 
 
 def test_complaint_12_a_pilot_outlives_its_token_in_the_queue_and_at_work(make_grid, slurm):

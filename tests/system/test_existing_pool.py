@@ -1,12 +1,17 @@
 """The frontend attached to a pool that Kuntur did not start."""
 
 import os
+import shutil
 import signal
+import time
+from pathlib import Path
 
 import psutil
 import pytest
 from support.grid import eventually, local_pool
 from support.pool import ExistingPool
+
+from kuntur.auth.expiry import claims_of
 
 
 @pytest.fixture(scope="module")
@@ -17,9 +22,9 @@ def pool(tmp_path_factory):
 
 @pytest.fixture
 def attach(make_grid, pool):
-    def attach(frontend="", entry="", **options):
+    def attach(frontend="", entry="", join='pilot_token_file = "join"', **options):
         section = f'[frontend.pool]\ncollector = "127.0.0.1:{pool.port}"\n'
-        section += 'token_file = "read"\npilot_token_file = "join"'
+        section += f'token_file = "read"\n{join}'
         grid = make_grid(local_pool(f"{frontend}\n{section}", entry, idle="10s", **options))
         (grid.folder / "read").write_text(pool.token("frontend", "READ"))
         (grid.folder / "join").write_text(pool.token("pilot", "ADVERTISE_STARTD"))
@@ -45,6 +50,13 @@ def submit(pool, grid, schedd, lines=""):
 
 def ran(output):
     return output.exists() and output.read_text() == "ran\n"
+
+
+def tokens_held(grid):
+    """By its running pilots."""
+    family = [child for pilot in grid.pilot_processes() for child in pilot.children()]
+    configs = {Path(file) for each in family if (file := each.environ().get("CONDOR_CONFIG"))}
+    return {(config.parent / "tokens/pilot").read_text().strip() for config in configs}
 
 
 def test_jobs_of_several_schedds_run_and_the_pool_is_left_as_it_was(attach, pool):
@@ -103,6 +115,33 @@ def test_a_group_joins_with_its_own_token(attach, pool):
     slots = eventually(lambda: len(ads := grid.ads("condor_status")) == 2 and ads)
     identities = {slot["GLIDECLIENT_Group"]: slot["AuthenticatedIdentity"] for slot in slots}
     assert identities == {"guests": "guest@theirs", "own": "pilot@theirs"}
+    (grid.folder / "join").write_text(new := pool.token("pilot", "ADVERTISE_STARTD").strip())
+    eventually(lambda: tokens_held(grid) == {new, (grid.folder / "guest").read_text().strip()})
+
+
+def test_with_a_signing_key_tokens_are_renewed_come_what_may_until_they_are_revoked(attach, pool):
+    def is_renewed():
+        since = time.time()
+        return eventually(lambda: claims_of(*tokens_held(grid))["iat"] > since)
+
+    settings = "token_lifetime = 8\nquery_timeout = 2\n[frontend.groups.old]\nmin_pilots = 1"
+    grid = attach(settings, join='signing_key_file = "POOL"')
+    shutil.copy(pool.folder / "key", grid.folder / "POOL")
+    grid("up")
+    (slot,) = eventually(lambda: grid.ads("condor_status"))
+    assert slot["AuthenticatedIdentity"] == "here@pilots.theirs"
+    grid.configure((grid.folder / "kuntur.toml").read_text().replace("old]\nmin_pilots = 1", "new]"))
+    grid("up")
+    assert is_renewed(), "its group is gone"
+    daemons = psutil.Process(pool.master.pid).children()
+    (collector,) = [each for each in daemons if any(word.endswith("_collector") for word in each.cmdline())]
+    collector.suspend()
+    try:
+        assert is_renewed(), "the pool does not answer"
+    finally:
+        collector.resume()
+    assert 'EXPR = (sub == "here@pilots.theirs" && iat <= ' in grid("entry", "revoke", "here")
+    assert "tokens were revoked" in eventually(grid.ended_pilots)[0]["reason"]
 
 
 def test_run_submits_there_with_a_token_that_may_write(attach, pool):

@@ -93,8 +93,12 @@ def test_each_vo_gets_its_own_pilots_within_what_the_admin_allows(factory, astro
     eventually(lambda: gate.arrivals == 3)
     assert (pilots_of(factory, "astro"), pilots_of(factory, "bio")) == ((0, 2), (0, 1))
     assert bio.pilots() == (0, 1)
+    pilot = factory.json("pilot", "list", "--vo", "bio")[0]["id"]
+    assert f"`kuntur pilot show {pilot}` on its factory's host" in bio("why", "1.0")
+    assert "the factory allows this VO 1 pilot in all" in bio("why", "1.1")
     gate.open()
     assert [run.wait(90) for run in runs] == [0, 0]
+    assert "Pilots: 1 running" in runs[1].stdout.read()
     for vo, job in zip(("astro", "bio"), jobs.values(), strict=True):
         account = f"kuntur-vo-{vo}" if os.getuid() == 0 else getpass.getuser()
         assert job.with_suffix(".1.out").read_text() == f"{account}\n"
@@ -187,6 +191,10 @@ def test_a_standby_takes_over_and_hands_back(factory, bio, tmp_path):
         finally:
             os.kill(primary, signal.SIGCONT)
         eventually(lambda: standby.json("status")["standing_by"])
+
+
+def test_an_entry_is_tested_on_a_host_with_no_frontend(factory):
+    assert "private works" in factory("entry", "test", "private")
 
 
 def test_keys_have_rotated_all_along_and_no_submission_failed(factory):

@@ -12,9 +12,10 @@ from kuntur.auth.sealing import SealKey, seal
 from kuntur.batch.backend import Cancel
 from kuntur.core.accounts import Account
 from kuntur.core.errors import BadInputError, KunturError
-from kuntur.core.messages import Health, Offer, Pilots, Request, Size
+from kuntur.core.messages import TEST_GROUP, Health, Offer, Pilots, Request, Size
 from kuntur.factory import ledger
 from kuntur.factory.black_holes import Comparison, Run
+from kuntur.factory.config import Downtime
 from kuntur.factory.deadlines import dismissal
 from kuntur.factory.records import Phase, Pilot
 from kuntur.factory.vault import Vault
@@ -78,6 +79,22 @@ def test_a_workload_of_long_and_short_jobs_bars_no_node(short_share):
         assert not comparison.verdict(node, 10)
 
 
+def test_jobs_that_start_to_fail_everywhere_do_not_bar_every_node_in_turn():
+    comparison, nodes, barred = Comparison(), [("site", str(n)) for n in range(8)], []
+    for node in nodes:
+        comparison.note(node, runs(3600), [], 10, now=5000)
+    for node in nodes:
+        comparison.note(node, runs(1, ok=False), runs(600, 3), 10, now=6000)
+        if comparison.verdict(node, 10):
+            barred.append(node)
+            comparison.forget(node, 6000)
+    assert barred == nodes[:1]
+    for node in nodes[1:]:
+        comparison.note(node, runs(60, 20), [], 10, now=9000)
+    comparison.note(nodes[0], runs(1), [], 10, now=9000)
+    assert comparison.verdict(nodes[0], 10), "a true one still shows, against later jobs"
+
+
 def test_complaint_10_each_entry_says_how_long_its_pilots_may_wait(tmp_path):
     text = '[factory.defaults]\nkind = "slurm"\n[factory.entries.hpc]\nqueue_timeout = "60d"\n[factory.entries.grid]'
     entries = config_of(tmp_path, text).factory.entries
@@ -89,12 +106,15 @@ def test_complaint_10_each_entry_says_how_long_its_pilots_may_wait(tmp_path):
 
     def fate(name, days, **facts):
         entry = entries[name]
-        pilot = Pilot("a.0", name, "vo", "main", entry.site_key, 0, **{"phase": Phase.QUEUED} | facts)
+        pilot = replace(Pilot("a.0", name, "vo", "main", entry.site_key, 0, phase=Phase.QUEUED), **facts)
         return (dismissal(pilot, entry, entry.site_key, Desk, days * DAY) or [None])[0]
 
     assert [fate("grid", 8), fate("hpc", 50), fate("grid", 15)] == [None, None, Cancel.IF_QUEUED]
     running = {"phase": Phase.RUNNING, "started": 50 * DAY, "walltime": DAY}
     assert [fate("hpc", 51, **running), fate("hpc", 52, **running)] == [None, Cancel.BY_FORCE]
+    entries["grid"] = entries["grid"].model_copy(update={"downtimes": (Downtime(),)})
+    Desk.tests = [Request("vo", "main", "grid", 1, 1, test="a")]
+    assert [fate("grid", 1), fate("grid", 1, group=TEST_GROUP)] == [Cancel.IF_QUEUED, None]
 
 
 def test_complaint_14_credentials_are_plain_data_and_open_across_a_rotation(tmp_path):

@@ -31,6 +31,11 @@ def test_complaint_8_one_empty_answer_loses_no_pilot():
     assert after_poll(missing, None, 261).phase == Phase.LOST
 
 
+def test_a_pilot_that_vanishes_from_the_pool_was_preempted():
+    ends = [after_poll(after_poll(pilot, None, 200), None, 261) for pilot in (JOINED, QUEUED)]
+    assert [pilot.failure for pilot in ends] == ["preemption", None]
+
+
 def test_a_pilot_that_alone_is_missing_is_soon_given_up():
     others = {"tag.1": Job("tag.1", "7_1", State.QUEUED)}
     assert after_answer(after_answer(QUEUED, others, 200), others, 206).phase == Phase.LOST

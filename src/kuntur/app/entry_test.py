@@ -3,7 +3,6 @@
 import secrets
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -53,7 +52,7 @@ def run_test(
         nonlocal pilot, slot
         offer = links.copies_of(name).get(factory)
         if offer and (request := outfitter.outfit(asked, offer)).pressure:
-            link.post({f"test@{tag}": replace(request, start="false")}, _LIFETIME)
+            link.post({f"test@{tag}": request}, _LIFETIME)
             say(f"asked the factory {factory}".strip(), "sending it the VO's files" * bool(offer.lacks))
             pilot = _test_in(offer, tag) or pilot
         say(*pilot.steps, link.trouble)

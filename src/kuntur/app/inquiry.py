@@ -83,7 +83,7 @@ class Inquiry:
             if shapes := waiting(schedd, self.config, itself):
                 return why.waiting_job(ad, shapes[0], snapshot, self.config)
             _, ad = _find(job, [schedd], itself)  # it may have started meanwhile
-        return why.not_waiting_for_a_pilot(ad)
+        return why.not_waiting_for_a_pilot(ad, self.config)
 
 
 def _find(job: str, schedds: list[Schedd], constraint: str) -> tuple[Schedd, Ad]:

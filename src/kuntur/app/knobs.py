@@ -13,6 +13,11 @@ from kuntur.pilot.knobs import ISOLATED, render, verbatim
 
 _FAMILY = "condor@family, condor@parent, condor@child"
 _WHO = "AuthenticatedIdentity"
+# The right to advertise a startd lets in an ad of any type, such as a request to the factory.
+_PILOTS_ADS = (
+    f'(regexp("@(pilots|cloud)[.]", {_WHO}) =!= true || regexp("^(Machine|Slot|StartD)$", MyType)) && '
+    f'(regexp("@cloud[.]", {_WHO}) =!= true || GLIDEIN_Entry_Name =?= splitUserName({_WHO})[0])'
+)
 HEADER = "# Written by Kuntur at each start. Put changes under [condor.settings] in kuntur.toml.\n"
 
 
@@ -25,7 +30,6 @@ def daemon_config(instance: Instance, more_daemons: list[str], more: dict[str, o
         *(["NEGOTIATOR", "SCHEDD"] if instance.config.has_builtin_pool else []),
     ]
     pilots = ", ".join(pilot_identity("*", instance.domain, cloud=cloud) for cloud in (False, True))
-    in_a_cloud = f'regexp("@cloud[.]", {_WHO})'
     knobs = {
         **ISOLATED,
         **places(instance.runtime, layout.condor, instance.services_account),
@@ -34,7 +38,7 @@ def daemon_config(instance: Instance, more_daemons: list[str], more: dict[str, o
         "ALLOW_ADVERTISE_STARTD": f"{owner}, {_FAMILY}, {pilots}",
         # The right to advertise would otherwise bring the right to read every job and ad.
         "DENY_READ": pilots,
-        "COLLECTOR_REQUIREMENTS": f"{in_a_cloud} =!= true || GLIDEIN_Entry_Name =?= splitUserName({_WHO})[0]",
+        "COLLECTOR_REQUIREMENTS": _PILOTS_ADS,
         "SEC_TOKEN_REVOCATION_EXPR": revocation_expression(revoked(layout.revoked)),
         **daemons(
             own + collectors + more_daemons,

@@ -13,6 +13,7 @@ from kuntur.condor.ads import job_id
 from kuntur.condor.events import Stage
 from kuntur.core.errors import KunturError
 from kuntur.core.units import gist, plural
+from kuntur.factory.ledger import count_pilots
 
 if TYPE_CHECKING:
     from kuntur.app.inquiry import Inquiry
@@ -42,6 +43,13 @@ class Watch:
         from kuntur.app.inquiry import Inquiry  # not before the first pilot is on its way
 
         return Inquiry(self._submission.instance)
+
+    def pilots(self) -> tuple[int, int]:
+        """Queued and running, at this host's factory and at others."""
+        instance = self._submission.instance
+        queued, running = count_pilots(instance.factory_premises.ledger)
+        far = self._inquiry.links.far_pilots() if instance.config.require_frontend().factories else []
+        return queued + sum(each.queued for each in far), running + sum(each.running for each in far)
 
     def _catch_up(self, now: float) -> None:
         for change in self._log.read():

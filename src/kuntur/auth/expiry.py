@@ -35,7 +35,7 @@ def claims_of(token: str) -> dict[str, Any]:
     registry = jws.JWSRegistry(strict_check_header=False)
     try:
         return dict(json.loads(jws.extract_compact(token.strip().encode(), registry=registry).payload))
-    except (JoseError, TypeError) as error:
+    except (JoseError, TypeError, RecursionError) as error:
         raise ValueError(error) from None
 
 
@@ -51,5 +51,5 @@ def span_of(credential: str) -> Span | None:
                 min(each.not_valid_after_utc for each in chain).timestamp(),
             )
         claims = claims_of(credential)
-        return Span(float(claims.get("iat", 0)), min(max(float(claims["exp"]), 0), 2**35))
+        return Span(float(claims.get("iat", 0)), min(max(int(float(claims["exp"])), 0), 2**35))
     return None

@@ -61,6 +61,8 @@ class SealKey:
 
     def open(self, sealed: str) -> str:
         for key in self._keys:
-            with contextlib.suppress(JoseError, ValueError):
+            with contextlib.suppress(
+                Exception
+            ):  # on a malformed header the library raises errors of many kinds
                 return (jwe.decrypt_compact(sealed, key, registry=_registry()).plaintext or b"").decode()
         raise KunturError("the request's credentials are not sealed to this factory's key")

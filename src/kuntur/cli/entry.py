@@ -77,5 +77,7 @@ def revoke(context: Context, name: str) -> None:
     say(f"The pilots at {name} are being ended, and get no new token.")
     if config.pool:
         say("Until their tokens expire, the pool takes them. To stop that now, its admin sets:")
-        rule = revocation_expression({identity: revoked(instance.layout.revoked)[identity]})
+        # It takes the place of the last one, so it names every entry revoked so far.
+        ever = revoked(instance.layout.revoked)
+        rule = revocation_expression({who: when for who, when in ever.items() if "@frontends." not in who})
         show(f"SEC_TOKEN_REVOCATION_EXPR = {rule}")

@@ -11,6 +11,7 @@ from kuntur.core.units import plural
 from kuntur.factory.ledger import Ledger
 from kuntur.factory.records import Pilot
 from kuntur.factory.timeline import core_hours, timeline
+from kuntur.frontend.slots import pilot_of
 
 
 def _ledger(context: Context) -> Ledger:
@@ -78,10 +79,7 @@ def listing(context: Context, entry: str, vo: str, limit: int, as_json: bool) ->
 @click.pass_obj
 def show_pilot(context: Context, name: str, as_json: bool) -> None:
     """Show one pilot. PILOT is its id, or its slot's name."""
-    pilot_id = next(
-        (part.removeprefix("kuntur-") for part in name.split("@") if part.startswith("kuntur-")), name
-    )
-    record = _ledger(context).find(pilot_id.strip().lower())
+    record = _ledger(context).find((pilot_of(name) or name).strip().lower())
     if record is None:
         raise BadInputError(f'this factory has no record of a pilot "{name}"; see `kuntur pilot list`')
     steps = timeline(record)

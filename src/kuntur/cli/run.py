@@ -19,7 +19,6 @@ from kuntur.condor.events import Stage
 from kuntur.core.errors import KunturError
 from kuntur.core.units import format_duration, plural
 from kuntur.core.waiting import wait_until
-from kuntur.factory.ledger import count_pilots
 from kuntur.frontend.schedds import Schedd
 
 _PACE = 0.1
@@ -52,12 +51,12 @@ def run(context: Context, submit_file: Path, down: bool, schedd: str | None, as_
         say(f"Submitted {plural(submission.total, 'job')}.")
         watch = Watch(submission, line.interject)
         while watch.step():
-            line.update(_progress(submission))
+            line.update(_progress(submission, watch))
             time.sleep(_PACE)
-        line.finish(_progress(submission))
+        line.finish(_progress(submission, watch))
         _summarise(submission, time.monotonic() - began, as_json)
         if down:
-            _wind_down(instance, submission, line)
+            _wind_down(instance, submission, watch, line)
         elif started:
             say("Kuntur stays up for more jobs; `kuntur down` stops it.")
     except (KeyboardInterrupt, KunturError) as error:
@@ -77,7 +76,7 @@ def run(context: Context, submit_file: Path, down: bool, schedd: str | None, as_
     sys.exit(0 if submission.log.counts[Stage.DONE] == submission.total else 1)
 
 
-def _progress(submission: Submission) -> str:
+def _progress(submission: Submission, watch: Watch) -> str:
     counts = submission.log.counts
     waiting = submission.total - counts.total() + counts[Stage.IDLE]
     parts = [
@@ -86,11 +85,11 @@ def _progress(submission: Submission) -> str:
         f"{waiting} waiting",
     ]
     parts += [f"{counts[stage]} {stage}" for stage in (Stage.HELD, Stage.FAILED) if counts[stage]]
-    return f"Jobs: {', '.join(parts)}. {_pilots(submission.instance)}"
+    return f"Jobs: {', '.join(parts)}. {_pilots(watch)}"
 
 
-def _pilots(instance: Instance) -> str:
-    return "Pilots: {1} running, {0} queued.".format(*count_pilots(instance.factory_premises.ledger))
+def _pilots(watch: Watch) -> str:
+    return "Pilots: {1} running, {0} queued.".format(*watch.pilots())
 
 
 def _summarise(submission: Submission, seconds: float, as_json: bool) -> None:
@@ -131,14 +130,14 @@ def _stop_if_unused(instance: Instance, submission: Submission | None) -> None:
     say("Kuntur is down.")
 
 
-def _wind_down(instance: Instance, submission: Submission, line: StatusLine) -> None:
+def _wind_down(instance: Instance, submission: Submission, watch: Watch, line: StatusLine) -> None:
     def emptied() -> bool:
-        line.update(_pilots(instance))
-        return not any(count_pilots(instance.factory_premises.ledger))
+        line.update(_pilots(watch))
+        return not any(watch.pilots())
 
     if not _in_use(instance, but=submission):
         idle_timeout = instance.config.require_frontend().pilot_idle_timeout
         say(f"Pilots leave after {format_duration(idle_timeout)} without a job.")
         wait_until(emptied, idle_timeout + 30)
-        line.finish(_pilots(instance))
+        line.finish(_pilots(watch))
     _stop_if_unused(instance, submission)

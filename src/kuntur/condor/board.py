@@ -16,15 +16,17 @@ from pydantic import TypeAdapter
 from pydantic.alias_generators import to_pascal, to_snake
 
 from kuntur.core.errors import KunturError
+from kuntur.core.messages import Offer, Request
 
 log = logging.getLogger(__name__)
 
-Message = TypeVar("Message")
+Message = TypeVar("Message", bound=Offer | Request)
 
 MOST_MESSAGES = 50_000
 _LONGEST_SILENCE = 15  # so long does it take to fill a collector that has restarted
 _FULL_READ = 5
 _FEW = 20
+_LONGEST_MEMORY = 60  # of a message that a collector has lost
 
 
 class _Posted(NamedTuple):
@@ -49,6 +51,7 @@ class Board(Generic[Message]):
         self._posted: dict[str, _Posted] = {}
         self._resend_at = 0.0
         self._stamps: dict[str, object] = {}
+        self._lapses: dict[str, float] = {}
         self._messages: dict[str, Message] = {}
         self._read_at = self._full_read_due = -math.inf
 
@@ -80,14 +83,20 @@ class Board(Generic[Message]):
         now = time.monotonic()
         # The collector itself sweeps out lapsed ads only now and then.
         wanted = f'MyType == "{self._my_type}" && time() <= LastHeardFrom + ClassAdLifetime'
+        # A pilot's MyType may be an expression, which changes once its ad is in.
+        wanted += ' && regexp("@(pilots|cloud)[.]", AuthenticatedIdentity) =!= true'
         if not (is_full := now >= self._full_read_due):
             wanted += f" && time() <= LastHeardFrom + {math.ceil(now - self._read_at) + 1}"
-        heads = self._query(wanted, ["Name", "Stamp", "ClassAdLifetime"])
+        heads = self._query(wanted, ["Name", "Stamp", "ClassAdLifetime", "LastHeardFrom"])
         if len(heads) > MOST_MESSAGES:
             raise KunturError(f"the collector holds more than the limit of {MOST_MESSAGES:,} messages")
         stamps = {str(ad.get("Name")): ad.get("Stamp") for ad in heads}
         changed = {name for name, stamp in stamps.items() if self._stamps.get(name, self) != stamp}
-        gone = self._stamps.keys() - stamps.keys() if is_full else set()
+        self._lapses |= {str(ad.get("Name")): now + _time_left(ad) for ad in heads}
+        gone = set()
+        if is_full:  # a collector that restarts forgets all, but has withdrawn nothing
+            self._lapses = {name: at for name, at in self._lapses.items() if at > now or name in stamps}
+            gone = self._stamps.keys() - self._lapses.keys()
         if changed or gone:
             if len(changed) <= _FEW:
                 wanted += f" && member(Name, {{{', '.join(json.dumps(name) for name in changed)}}})"
@@ -119,7 +128,10 @@ class Board(Generic[Message]):
             messages.pop(name, None)
             try:
                 if fields := dict(_fields(_map_texts(json.loads(ad.printJson()), unquote))):
-                    messages[name] = self._adapter.validate_python(fields)
+                    message = self._adapter.validate_python(fields)
+                    if not message.is_sound:
+                        raise ValueError("a name, a number or a text in it is out of bounds")
+                    messages[name] = message
             except (ValueError, RecursionError) as error:
                 log.warning("ignoring the %s %r: %.300s", self._my_type, name[:200], error)
         self._messages = dict(sorted(messages.items()))
@@ -130,6 +142,13 @@ class Board(Generic[Message]):
         envelope = {"MyType": self._my_type, "Name": key, "ClassAdLifetime": lifetime}
         body = {f"Kuntur{to_pascal(name)}": value for name, value in _map_texts(fields, _escape).items()}
         return htcondor2.classad.ClassAd(envelope | body | {"Stamp": str(time.time_ns())})
+
+
+def _time_left(ad: Any) -> float:
+    heard, lifetime = ad.get("LastHeardFrom"), ad.get("ClassAdLifetime")
+    if not (isinstance(heard, int) and isinstance(lifetime, int)):
+        return 0
+    return min(heard + lifetime - time.time(), lifetime, _LONGEST_MEMORY)
 
 
 def _escape(text: str) -> str:

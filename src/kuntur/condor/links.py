@@ -14,11 +14,12 @@ from typing import Any, Generic, Protocol, TypeVar
 from pydantic import TypeAdapter
 
 from kuntur.condor.board import Board
+from kuntur.core.messages import Offer, Request
 from kuntur.core.waiting import wait_until
 from kuntur.pilot.knobs import without_condor
 
-In = TypeVar("In")
-Out = TypeVar("Out")
+In = TypeVar("In", bound=Offer | Request)
+Out = TypeVar("Out", bound=Offer | Request)
 In_co = TypeVar("In_co", covariant=True)
 Out_contra = TypeVar("Out_contra", contravariant=True)
 

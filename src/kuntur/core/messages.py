@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass, replace
 
 from kuntur.core.attributes import Scalar as Scalar
 from kuntur.core.payload import Payload
@@ -10,6 +10,25 @@ from kuntur.core.payload import Payload
 POOL_TOKEN = "pool_token"
 CREDENTIAL_KINDS = (POOL_TOKEN, "token", "proxy", "access_key", "secret_key", "auth_file")
 TEST_GROUP = "(test)"  # of the pilots that `kuntur entry test` sends
+_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,99}", re.ASCII)
+_CONTROL = re.compile(r"[\x00-\x1f]")
+_LONGEST_TEXT = 1024**2
+LONGEST_PROBLEM = 1999
+
+
+def _within_bounds(value: object) -> bool:
+    """Whether every number in it is a count or a time that sums and arrays can hold."""
+    if isinstance(value, int | float):
+        return 0 <= value < 2**40
+    if isinstance(value, str):
+        return len(value) <= _LONGEST_TEXT
+    parts = vars(value).values() if is_dataclass(value) else value if isinstance(value, tuple) else ()
+    return all(map(_within_bounds, parts))
+
+
+def _fits_an_ad(name: str, value: Scalar) -> bool:
+    fits = not _CONTROL.search(value) if isinstance(value, str) else abs(value) < 2**63
+    return fits and name.isascii() and name.isidentifier()
 
 
 @dataclass(frozen=True)
@@ -84,6 +103,8 @@ class Offer:
     cut_short: tuple[str, ...] = ()  # pilots that lately ended, perhaps with jobs still on them
     revision: str = ""  # changes with the entry's configuration
     crowded: bool = False  # other pilots count against its limits, so a limit of 0 may rise
+    limited_by: str = ""  # why max_pilots is less than the entry's own, if it is
+    queue_limited_by: str = ""  # and max_queued
     needs: tuple[tuple[str, ...], ...] = ()  # kinds of credential: one of each
     audience: str = ""  # of a token for the site
     cloud: bool = False
@@ -93,6 +114,18 @@ class Offer:
     url: str = ""  # takes the VO's files
     lacks: tuple[str, ...] = ()  # hashes of those that it waits for
     tests: tuple[TestPilot, ...] = ()
+
+    @property
+    def is_sound(self) -> bool:
+        """Its sender may be anyone's program."""
+        return (
+            _within_bounds(replace(self, priority=abs(self.priority)))
+            and self.size.cpus > 0
+            and all(_NAME.fullmatch(name) for name in (self.name, *(each.group for each in self.pilots)))
+            and all(_fits_an_ad(name, value) for name, value in self.attrs.items())
+            and not _CONTROL.search(self.audience)
+            and len(self.public_key) < 500
+        )
 
 
 @dataclass(frozen=True)
@@ -121,22 +154,16 @@ class Request:
     )
     standby: bool = False
     test: str = ""  # a tag: send one pilot under it, once
+    wants_turn: bool = False  # jobs wait for a place that other VOs' pilots hold
+    former: bool = False  # the group is gone, and its pilots' token is renewed only under the same identity
 
     @property
     def is_sound(self) -> bool:
         """Its sender may be anyone's program."""
-        numbers = (
-            self.pressure,
-            self.max_pilots,
-            self.keep_queued,
-            self.warm,
-            self.group_limit,
-            self.pool_limit,
-        )
         return (
-            all(0 <= (number or 0) < 2**40 for number in (*numbers, self.idle_timeout, self.revoked))
-            and bool(re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", self.group, re.ASCII))
+            _within_bounds(self)
+            and bool(_NAME.fullmatch(self.group))
             and bool(re.fullmatch(r"[\w.:\[\]?=&-]{0,500}", self.collector, re.ASCII))
             and bool(re.fullmatch("([0-9a-f]{16})?", self.test))
-            and len(self.problem) < 2000
+            and len(self.problem) <= LONGEST_PROBLEM
         )

@@ -33,11 +33,11 @@ class Answers:
         if entry and entry.black_hole_jobs and not reason:
             comparison, node = self._comparisons[before.served], (before.entry, report.host)
             fresh = report.runs[len(report.runs) - min(max(report.jobs - before.jobs, 0), len(report.runs)) :]
-            comparison.note(node, fresh, report.running, entry.black_hole_jobs)
+            comparison.note(node, fresh, report.running, entry.black_hole_jobs, now)
             if reason := comparison.verdict(node, entry.black_hole_jobs):
                 log.warning("%s: barring the node %s: %s", before.entry, report.host, reason)
                 self._ledger.barred.add(*where, reason, entry.bar_nodes_for, now)
-                comparison.forget(node)
+                comparison.forget(node, now)
         return answer | (
             {"leave": f"the node {report.host} is barred as a black hole: {reason}"} if reason else {}
         )

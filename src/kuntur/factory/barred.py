@@ -38,6 +38,11 @@ class Barred:
         with self._db:
             return self._db.execute("DELETE FROM barred WHERE lower(host) = lower(?)", [host]).rowcount
 
+    def prune(self, now: float) -> None:
+        """Those too old to lengthen the next."""
+        with self._db:
+            self._db.execute("DELETE FROM barred WHERE until < ?", [now - _LONGEST])
+
     def _find(self, *key: str) -> Bar | None:
         row = self._db.execute("SELECT * FROM barred WHERE (served, entry, host) = (?, ?, ?)", key).fetchone()
         return Bar(*row) if row else None

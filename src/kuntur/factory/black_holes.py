@@ -1,5 +1,6 @@
 """Nodes that pass validation and then burn jobs, found by how the same kinds of job fare on other nodes."""
 
+import math
 import statistics
 from collections import OrderedDict, deque
 from collections.abc import Iterable
@@ -19,7 +20,7 @@ _NODES_KEPT, _JOBS_KEPT, _KINDS_KEPT, _HISTORIES_KEPT = 30, 20, 5000, 50_000
 
 
 class Run(BaseModel):
-    kind: str = Field(max_length=32)  # a hash of its owner, its program and its size
+    kind: str = Field(max_length=32)  # a hash of its owner, program and size; none if it was evicted
     seconds: float = Field(ge=0, allow_inf_nan=False)  # so far, if it still runs
     ok: bool = True
 
@@ -38,14 +39,21 @@ class Comparison:
         self._ended: OrderedDict[str, OrderedDict[Node, deque[Run]]] = OrderedDict()
         self._running: OrderedDict[str, OrderedDict[Node, list[Run]]] = OrderedDict()
         self._latest: OrderedDict[Node, deque[Run]] = OrderedDict()
+        self._afresh: OrderedDict[str, float] = OrderedDict()  # by kind: since when
 
-    def note(self, node: Node, ended: Iterable[Run], running: Iterable[Run], most: int) -> None:
-        for run in ended:
-            by_node = _touch(self._ended, run.kind, OrderedDict(), _KINDS_KEPT)
-            _touch(by_node, node, deque(maxlen=_JOBS_KEPT), _NODES_KEPT).append(run)
+    def note(
+        self, node: Node, ended: Iterable[Run], running: Iterable[Run], most: int, now: float = math.inf
+    ) -> None:
+        def is_evidence(run: Run) -> bool:
+            return now - run.seconds >= self._afresh.get(run.kind, 0)
+
+        for run in (run for run in ended if run.kind):
+            if is_evidence(run):
+                by_node = _touch(self._ended, run.kind, OrderedDict(), _KINDS_KEPT)
+                _touch(by_node, node, deque(maxlen=_JOBS_KEPT), _NODES_KEPT).append(run)
             _touch(self._latest, node, deque(maxlen=most), _HISTORIES_KEPT).append(run)
         by_kind: dict[str, list[Run]] = {}
-        for run in running:
+        for run in filter(is_evidence, running):
             by_kind.setdefault(run.kind, []).append(run)
         for kind, runs in by_kind.items():
             _touch(_touch(self._running, kind, OrderedDict(), _KINDS_KEPT), node, [], _NODES_KEPT)[:] = runs
@@ -59,9 +67,12 @@ class Comparison:
         signs = [_sign(run, elsewhere[run.kind]) for run in runs]
         return f"its last {len(runs)} jobs {statistics.mode(signs)}" if all(signs) else ""
 
-    def forget(self, node: Node) -> None:
-        """So that it neither counts as a witness, nor is judged twice on the same jobs."""
-        self._latest.pop(node, None)
+    def forget(self, node: Node, now: float) -> None:
+        """And all that condemned it. If it is the jobs that have changed, that would condemn every node in turn."""
+        for kind in {run.kind for run in self._latest.pop(node, ())}:
+            for evidence in self._ended, self._running, self._afresh:
+                evidence.pop(kind, None)
+            _touch(self._afresh, kind, now, _KINDS_KEPT)
         for ended in self._ended.values():
             ended.pop(node, None)
         for running in self._running.values():

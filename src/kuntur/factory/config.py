@@ -167,6 +167,10 @@ class Served(Section):
     account: Name | None = None
     """For root: the account that holds its credentials and runs its pilots. Default: `kuntur-vo-NAME`, created."""
 
+    @property
+    def limits(self) -> tuple[int | None, ...]:
+        return self.max_pilots, self.max_pilots_per_entry, self.max_queued_per_entry
+
     def may_use(self, entry: str) -> bool:
         return any(fnmatchcase(entry, glob) for glob in self.entries)
 

@@ -33,4 +33,5 @@ def dismissal(
         return Cancel.IF_QUEUED, "its entry is gone, leads elsewhere, or is no longer open to its VO"
     if now > pilot.submitted + entry.queue_timeout:
         return Cancel.IF_QUEUED, f"it waited for over {format_duration(entry.queue_timeout)}"
-    return (Cancel.IF_QUEUED, downtime) if (downtime := entry.downtime(now)) else None
+    downtime = entry.downtime(now)
+    return (Cancel.IF_QUEUED, downtime) if downtime and pilot.group != TEST_GROUP else None

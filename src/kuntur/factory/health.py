@@ -39,24 +39,24 @@ class TrackRecord:
 
 def after_failure(record: TrackRecord, reason: str, attempted: float, now: float) -> TrackRecord:
     """Pilots sent together fail together, and that is one failure: only a retry adds to the count."""
-    if record.failures and attempted < record.failed_at:
+    if record.failures and attempted <= record.failed_at:
         return record
     return replace(record, failures=record.failures + 1, failed_at=now, last_failure=reason)
 
 
 def after_change(record: TrackRecord, before: Pilot, after: Pilot, now: float) -> TrackRecord:
     if after.started and not before.started:
-        waits = (*(() if record.health.stale(now) else record.waits), after.started - after.submitted)
+        waits = (*(() if record.health.stale(now) else record.waits), max(after.started - after.submitted, 0))
         record = replace(record, waits=waits[-_WAITS_KEPT:], outwaited=0, timed_at=now)
     waited = now - after.submitted
     if before.live and after.phase == Phase.CANCELLED and not after.started and waited >= _TELLING_WAIT:
         earlier = 0 if record.health.stale(now) else record.outwaited
         record = replace(record, outwaited=round(max(earlier, waited)), timed_at=now)
     if after.joined and not before.joined:
-        startup = round(after.joined - (after.started or after.joined), 1)
+        startup = round(max(after.joined - (after.started or after.joined), 0), 1)
         record = replace(record, failures=0, last_failure="", startup=startup)
     if after.used and not before.used:
-        record = replace(record, unused=record.unused | {after.group: (0, 0)})
+        record = replace(record, unused={g: each for g, each in record.unused.items() if g != after.group})
     if before.live and after.failure:
         record = record.counting(after.failure)
     if before.live and after.phase == Phase.FAILED:

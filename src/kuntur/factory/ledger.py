@@ -151,6 +151,7 @@ class Ledger:
     def prune(self, ended_before: float) -> None:
         with self._db:
             self._db.execute("DELETE FROM pilots WHERE ended < ?", [ended_before])
+        self.barred.prune(time.time())
 
     def prune_logs(self, ended_before: Mapping[str, float], most_bytes: int) -> None:
         """By entry; and then the oldest, until the rest fit."""

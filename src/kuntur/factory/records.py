@@ -162,7 +162,8 @@ def _missing(pilot: Pilot, now: float, *, alone: bool) -> Pilot:
     if now - pilot.missing_since < (_DEADLINE if unseen or alone else _DEADLINE_IF_ALL_ARE):
         return pilot
     reason = "it never reached the batch system" if unseen else "the batch system no longer knows it"
-    return replace(pilot, phase=Phase.LOST, ended=now, reason=reason)
+    failure = Failure.PREEMPTION if pilot.joined else None
+    return replace(pilot, phase=Phase.LOST, ended=now, reason=reason, failure=failure)
 
 
 def _ended(pilot: Pilot, job: Job, now: float) -> Pilot:

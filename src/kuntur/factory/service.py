@@ -1,8 +1,10 @@
 """The factory's service: publish the entries, and keep as many pilots as the requests ask for."""
 
+import contextlib
 import logging
 import math
 import secrets
+import shutil
 import time
 from collections import defaultdict
 from dataclasses import replace
@@ -34,6 +36,7 @@ log = logging.getLogger(__name__)
 _PACE = 0.25
 _OFFER_LIFETIME = 60
 _REVIEW_INTERVAL = 5
+_SLICE = 0.2  # of a cycle, for one VO's credentials, and again for its pilots
 _LARGEST_BATCH = 500  # Slurm's arrays hold 1,001 by default
 
 
@@ -41,7 +44,7 @@ class Factory:
     def __init__(
         self, config: FactoryConfig, premises: FactoryPremises, condor_bundle: Path, alarm: Alarm
     ) -> None:
-        self._config, self._premises = config, premises
+        self._config, self._premises, self._alarm = config, premises, alarm
         self._lock = premises.lock()
         self._lock.acquire()
         self._fleet = Fleet(premises, alarm)
@@ -61,6 +64,8 @@ class Factory:
         }
         self._desks = {name: self._desk(name, alarm) for name in ("", *config.frontends)}
         self._turns = list(self._desks.values())
+        self._next_at: dict[str, str] = {}  # by entry: the VO for which a place is kept
+        self._served_at: dict[tuple[str, str], float] = {}  # by entry and VO
         self._answers = Answers(config, self._ledger, self._desks)
         self._review_at = self._prune_at = 0.0
         self._read_own_at = 0.0
@@ -81,6 +86,7 @@ class Factory:
                 self._take_requests(desk)
             elif desk.lacks:
                 self._look_for_files(desk)
+            self._open_credentials(desk)
         if started >= self._read_own_at:
             self._read_own_at = started + _PACE * 0.8
         if started >= self._review_at:
@@ -89,9 +95,7 @@ class Factory:
         for desk in list(self._turns):
             self._refresh_offers(now)
             if now >= desk.due and self._serve(desk, now):
-                self._turns.sort(
-                    key=lambda each: each is desk
-                )  # at a full entry, the next place is another's
+                self._turns.sort(key=lambda each: each is desk)
         self._refresh_offers(now)
         for desk in self._desks.values():
             desk.link.post(desk.offers, _OFFER_LIFETIME)
@@ -100,12 +104,13 @@ class Factory:
     def _take_requests(self, desk: Desk) -> None:
         desk.due = 0
         self._ledger.changed.update(each.entry for each in desk.tests)
-        for request in desk.requests.values():
-            try:
-                desk.vault.take(request)
-            except (KunturError, OSError) as error:
-                desk.requests[request.entry, request.group] = replace(request, problem=str(error))
         self._look_for_files(desk)
+
+    def _open_credentials(self, desk: Desk) -> None:
+        until = time.monotonic() + _SLICE
+        while desk.unopened and time.monotonic() < until:
+            with contextlib.suppress(KunturError, OSError):  # it is told when a pilot is to be sent
+                desk.vault.take(desk.unopened.pop())
 
     def _look_for_files(self, desk: Desk) -> None:
         lacks = self._wanted.lacking(desk.name, [*desk.requests.values(), *desk.tests])
@@ -149,12 +154,26 @@ class Factory:
         for desk in self._desks.values():
             in_use = {(pilot.entry, pilot.group) for pilot in live if pilot.served == desk.name}
             desk.vault.keep_only(in_use | desk.requests.keys(), since=now - 3600)
+        known = {f"@{name}" for name in (*self._desks, *(pilot.served for pilot in live))}
+        for folder in (self._premises.folder / "credentials").glob("@*"):
+            if folder.name not in known:
+                shutil.rmtree(folder)
 
     def _refresh_offers(self, now: float) -> None:
         if changed := self._ledger.changed:
             self._ledger.changed = set()
+            for entry in changed:
+                self._choose_next(entry, now)
             for desk in self._desks.values():
-                desk.refresh(changed, self._bare, now)
+                desk.refresh(changed, self._bare, self._next_at, now)
+
+    def _choose_next(self, entry: str, now: float) -> None:
+        """Of the VOs that want more there, the one that has fewest; and then the one that has waited longest."""
+        self._next_at.pop(entry, None)
+        if len(self._desks) > 1 and (keen := [d for d in self._desks.values() if d.wants_place(entry, now)]):
+            self._next_at[entry] = min(
+                keen, key=lambda desk: (len(desk.pilots(entry)), self._served_at.get((entry, desk.name), 0))
+            ).name
 
     def _serve(self, desk: Desk, now: float) -> bool:
         """Whether it got pilots."""
@@ -162,13 +181,16 @@ class Factory:
         asked = {entry for entry, _ in desk.requests}
         offers = [offer for name, offer in desk.offers.items() if offer.pilots or name in asked]
         orders = obey(offers, list(desk.requests.values()), now)
+        until = time.monotonic() + _SLICE
         for order in orders:
-            self._carry_out(desk, order, now)
-        untried = [each for each in desk.tests if not self._ledger.find(f"{each.test}.0")]
-        for request in untried:
-            self._submit(desk, request, 1, now, warm=True)
+            if time.monotonic() < until:
+                self._carry_out(desk, order, now)
+            else:
+                self._alarm.ring()
+        if test := desk.next_test(now):
+            self._submit(desk, replace(test, start="false"), 1, now, warm=True)
         retries = (offer.health.retry_at for offer in offers if offer.health.retry_at > now)
-        desk.due = 0 if orders or untried else min(retries, default=math.inf)
+        desk.due = 0 if orders or desk.tests else min(retries, default=math.inf)
         return self._ledger.totals[desk.name] > before
 
     def _carry_out(self, desk: Desk, order: Order, now: float) -> None:
@@ -189,6 +211,7 @@ class Factory:
             return
         entry, offer = self._config.entries[request.entry], desk.offers[request.entry]
         tag = request.test or secrets.token_hex(5)
+        request = replace(request, vo=desk.name or request.vo)
         asked, request = request, replace(request, group=TEST_GROUP) if request.test else request
         first = Pilot(
             f"{tag}.0",
@@ -223,4 +246,5 @@ class Factory:
             plural(count, "pilot"),
             request.group,
         )
+        self._served_at[request.entry, desk.name] = now
         site.submit(replace(batch, credentials=credentials), pilots)

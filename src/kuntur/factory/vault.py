@@ -1,13 +1,13 @@
 """The credentials that frontends have sent, each VO's under its own account."""
 
-import json
+import contextlib
 import shutil
 from collections.abc import Collection
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from kuntur.auth.expiry import span_of
+from kuntur.auth.expiry import claims_of, span_of
 from kuntur.auth.sealing import SealKey
 from kuntur.core.accounts import Account
 from kuntur.core.errors import KunturError
@@ -32,8 +32,12 @@ class Vault:
         except ValueError:
             raise KunturError("the request's credentials cannot be read") from None
         folder = private_folder(self._of(request.entry, request.group), self._account.uid)
-        # First, so that no pilot whose token is revoked can fetch the new one.
-        texts = {"revoked": json.dumps(request.revoked)} | {
+        if request.former and _subject(content.get(POOL_TOKEN, "")) != _subject(
+            self._text(folder / POOL_TOKEN)
+        ):
+            content.pop(POOL_TOKEN, None)
+        # First, so that no pilot whose token is revoked can fetch the new one. A standby knows of no revocation.
+        texts = {"revoked": str(max(request.revoked, self._revoked(folder)))} | {
             kind: content[kind] for kind in CREDENTIAL_KINDS if kind in content
         }
         for name, text in texts.items():
@@ -44,9 +48,10 @@ class Vault:
     def pool_token(self, entry: str, group: str, submitted: float) -> str:
         """For a pilot that was submitted then; nothing if the entry's tokens have been revoked since."""
         folder = self._of(entry, group)
-        return (
-            "" if submitted < float(self._text(folder / "revoked") or 0) else self._text(folder / POOL_TOKEN)
-        )
+        return "" if submitted < self._revoked(folder) else self._text(folder / POOL_TOKEN)
+
+    def _revoked(self, folder: Path) -> int:
+        return int(self._text(folder / "revoked") or 0)
 
     def for_site(self, request: Request, needs: tuple[tuple[str, ...], ...]) -> dict[str, Path]:
         """Raises KunturError if one is missing or has expired."""
@@ -75,3 +80,9 @@ class Vault:
     @staticmethod
     def _text(file: Path) -> str:
         return file.read_text().strip() if file.exists() else ""
+
+
+def _subject(token: str) -> object:
+    with contextlib.suppress(ValueError):
+        return claims_of(token).get("sub")
+    return None

@@ -1,19 +1,27 @@
 """The VOs' files that requests name, and the shelf lacks. The HTTP server takes an upload of these alone."""
 
+import logging
 import re
+import time
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
 from kuntur.core.files import private_folder
 from kuntur.core.messages import Request
 
+log = logging.getLogger(__name__)
+
 _MOST = 20  # for one VO, at a time
+_MOST_A_DAY = 10 * 1024**3
+_LEAST_COST = 1024**2  # so that small files have a limit too
 
 
 class Wanted:
     def __init__(self, shelf: Path, marks: Path) -> None:
         self._shelf, self._marks = shelf, private_folder(marks)
         self._by_vo: dict[str, set[str]] = {}
+        self._arrived: defaultdict[str, list[tuple[float, int]]] = defaultdict(list)
         for stale in marks.iterdir():
             stale.unlink()
 
@@ -24,7 +32,8 @@ class Wanted:
         ]
         missing = {digest for digest in {d for _, files in named for d in files} if not self._has(digest)}
         before = set().union(*self._by_vo.values())
-        self._by_vo[vo] = {digest for digest in sorted(missing)[:_MOST] if _is_digest(digest)}
+        most = _MOST if self._may_send(vo) else 0
+        self._by_vo[vo] = {digest for digest in sorted(missing)[:most] if _is_digest(digest)}
         after = set().union(*self._by_vo.values())
         for digest in before - after:
             (self._marks / digest).unlink(missing_ok=True)
@@ -35,6 +44,16 @@ class Wanted:
             if absent := missing.intersection(files):
                 lacks[entry] = tuple(sorted(absent.union(lacks.get(entry, ()))))
         return lacks
+
+    def _may_send(self, vo: str) -> bool:
+        """The disk is everyone's."""
+        now = time.time()
+        new = [(now, (self._shelf / d).stat().st_size) for d in self._by_vo.get(vo, ()) if self._has(d)]
+        self._arrived[vo] = [each for each in self._arrived[vo] if each[0] > now - 86400] + new
+        may = not vo or sum(max(size, _LEAST_COST) for _, size in self._arrived[vo]) < _MOST_A_DAY
+        if new and not may:
+            log.warning("%s has sent its 10 GB of files for the day", vo)
+        return may
 
     def _has(self, digest: str) -> bool:
         return _is_digest(digest) and (self._shelf / digest).exists()

@@ -14,10 +14,9 @@ from kuntur.auth.sealing import seal
 from kuntur.core.errors import BadInputError, KunturError
 from kuntur.core.messages import POOL_TOKEN, Offer
 from kuntur.frontend.config import Credential, FrontendConfig
-from kuntur.frontend.generators import Generated
+from kuntur.frontend.generators import LARGEST, Generated
 from kuntur.frontend.premises import FrontendPremises
 
-_LARGEST = 100 * 1024
 _span_of = lru_cache(maxsize=4096)(span_of)
 
 
@@ -30,10 +29,10 @@ def trust_domain(config: FrontendConfig, builtin: str) -> str:
 def read_credential(file: Path) -> str:
     try:
         with file.open(encoding="utf-8-sig", errors="replace") as stream:
-            text = stream.read(_LARGEST + 1)
+            text = stream.read(LARGEST + 1)
     except OSError as error:
         raise BadInputError(f"cannot read {file}: {error.strerror}") from None
-    if not text.strip() or len(text) > _LARGEST:
+    if not text.strip() or len(text) > LARGEST:
         raise BadInputError(f"{file} is empty, or larger than the limit of 100 KB")
     return text.strip()
 
@@ -70,6 +69,7 @@ class Credentials:
         self._config, self._premises, self._on_news = config, premises, on_news
         self._domain = trust_domain(config, premises.domain)
         self._revoked = revoked(premises.revoked)
+        self._group_tokens = {name: group.pilot_token_file for name, group in config.groups.items()}
         self._minted: dict[str, tuple[str, float]] = {}
         self._generated: dict[tuple[str, str], Generated] = {}
         self._files: dict[Path, tuple[str, float]] = {}
@@ -135,7 +135,7 @@ class Credentials:
         return self._files[file][0]
 
     def _pool_token(self, group: str, offer: Offer) -> str:
-        pool, own = self._config.pool, self._config.all_groups[group].pilot_token_file
+        pool, own = self._config.pool, self._group_tokens.get(group)
         file = own or (pool and pool.pilot_token_file)
         if offer.cloud and pool and not pool.signing_key_file and not (file := pool.cloud_token_file):
             raise KunturError(f"{offer.name} is a cloud; set frontend.pool.cloud_token_file for its pilots")

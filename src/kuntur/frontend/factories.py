@@ -93,6 +93,7 @@ class Shares:
                     pressure=max(request.pressure - queued, 0) * is_home,
                     max_pilots=max(request.max_pilots - queued - running, 0),
                     keep_queued=keep,
+                    wants_turn=request.wants_turn and is_home,
                     warm=max(request.warm - queued - running, 0) * is_home,
                     group_limit=self._left(request.group_limit, factory, request.group),
                     pool_limit=self._left(request.pool_limit, factory, None),

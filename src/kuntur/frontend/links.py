@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kuntur.condor.links import Far, Link, Near
 from kuntur.core.errors import BadInputError
-from kuntur.core.messages import Offer, Request
+from kuntur.core.messages import Offer, Pilots, Request
 from kuntur.core.spelling import unknown
 from kuntur.core.waiting import wait_until
 from kuntur.frontend.config import DEFAULT_GROUP, FrontendConfig
@@ -55,6 +55,11 @@ class Links:
         if entry not in self.entries:
             raise BadInputError("; ".join([unknown("entry", entry, self.entries), *self.troubles()]))
         return self.entries[entry]
+
+    def far_pilots(self) -> list[Pilots]:
+        return [
+            each for link in self._far.values() for offer in link.read().values() for each in offer.pilots
+        ]
 
     def flush(self) -> None:
         for link in self._far.values():

@@ -69,6 +69,7 @@ class Decision:
     keep_queued: int | None
     warm: int
     reason: str
+    wants_turn: bool = False
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import psutil
 from kuntur.condor.ads import job_id
 from kuntur.core.messages import Offer
 from kuntur.frontend.schedds import Schedd
+from kuntur.frontend.slots import pilot_of
 
 log = logging.getLogger(__name__)
 
@@ -21,9 +22,8 @@ _GRACE = 3  # for a shadow that is still recording a job's proper end
 
 def requeue_jobs_of(pilots: Collection[str], schedd: Schedd, master: psutil.Process) -> None:
     """By ending their shadows: no command makes a shadow give up early."""
-    names = {f"kuntur-{pilot}" for pilot in pilots}
     running = schedd.jobs(constraint="JobStatus == 2", attributes=["RemoteHost"])
-    jobs = {job_id(ad) for ad in running if names & {*str(ad.get("RemoteHost")).split("@")}}
+    jobs = {job_id(ad) for ad in running if pilot_of(ad.get("RemoteHost")) in pilots}
     for process in master.children(recursive=True) if jobs else ():
         with contextlib.suppress(psutil.NoSuchProcess):
             words = process.cmdline()

@@ -1,10 +1,12 @@
 """From the planner's decisions to what the factories are told."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from kuntur.core.errors import KunturError
-from kuntur.core.messages import Offer, Request
+from kuntur.core.messages import LONGEST_PROBLEM, Offer, Request
+from kuntur.core.payload import Payload
 from kuntur.frontend.config import FrontendConfig
 from kuntur.frontend.credentials import Credentials
 from kuntur.frontend.deliveries import Deliveries
@@ -16,6 +18,7 @@ from kuntur.frontend.premises import FrontendPremises
 
 def request_for(decision: Decision, config: FrontendConfig) -> Request:
     """The numbers. The Outfitter adds how pilots are to join."""
+    group = config.all_groups.get(decision.group)
     return Request(
         config.vo,
         decision.group,
@@ -24,10 +27,12 @@ def request_for(decision: Decision, config: FrontendConfig) -> Request:
         decision.max_pilots,
         decision.keep_queued,
         decision.warm,
-        group_limit=config.all_groups[decision.group].max_pilots,
+        group_limit=group.max_pilots if group else None,
         pool_limit=config.max_pilots,
         lifetime=config.request_lifetime,
         idle_timeout=config.pilot_idle_timeout,
+        wants_turn=decision.wants_turn,
+        former=group is None,
     )
 
 
@@ -42,20 +47,24 @@ class Outfitter:
         self._starts = {group: start_expression(config, group) for group in config.all_groups}
 
     def outfit(self, request: Request, offer: Offer) -> Request:
+        sealed: str | None = ""
+        files: Mapping[str, Path] = {}
+        payload = Payload()
         try:
             sealed, problem = self.credentials.sealed(request.group, offer)
-            payload, files = self._payloads.of(request.group)
+            if not request.former:
+                payload, files = self._payloads.of(request.group)
         except KunturError as error:
-            return replace(request, problem=str(error), revoked=self.credentials.revoked_at(offer))
+            problem = str(error)  # the pilots already sent still get their credentials
         for digest in files.keys() & offer.lacks:
             self._deliveries.send(offer.url, digest, files[digest])
         return replace(
             request,
             pressure=0 if sealed is None else request.pressure,
             collector=self._collector,
-            start=self._starts[request.group],
+            start=self._starts.get(request.group, "false"),
             payload=payload,
             sealed=sealed or "",
-            problem=problem,
+            problem=problem[:LONGEST_PROBLEM],
             revoked=self.credentials.revoked_at(offer),
         )

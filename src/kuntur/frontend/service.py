@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+from kuntur.core.errors import KunturError
 from kuntur.core.messages import Offer, Request
 from kuntur.core.service import Alarm
 from kuntur.core.units import gist, plural
@@ -46,6 +47,14 @@ class Frontend:
         self._said: set[str] = set()
 
     def cycle(self) -> float:
+        try:
+            self._keep_up()
+        finally:
+            for factory, requests in self._requests.items():
+                self._links.by_name[factory].post(requests, self._config.request_lifetime)
+        return _PACE
+
+    def _keep_up(self) -> None:
         now = time.monotonic()
         if now >= self._rest_until:
             due = self._queue_changed() or now >= self._look_at
@@ -57,9 +66,6 @@ class Frontend:
                     self._look()
         if self._premises.builtin:
             self._orphans.look_after(self._offers)
-        for factory, requests in self._requests.items():
-            self._links.by_name[factory].post(requests, self._config.request_lifetime)
-        return _PACE
 
     def _read_offers_soon(self) -> None:
         self._read_offers_at = 0
@@ -75,9 +81,15 @@ class Frontend:
 
     def _look(self) -> None:
         started = time.monotonic()
-        snapshot = self._observer.snapshot(self._offers, _PATIENCE, learn=True)
+        try:
+            snapshot = self._observer.snapshot(self._offers, _PATIENCE, learn=True)
+        except KunturError:
+            # Blind, it only renews its pilots' credentials, and gives way to any standby.
+            idle = [Decision(o.name, p.group, 0, 0, 0, None, 0, "") for o in self._offers for p in o.pilots]
+            self._requests = self._requests_for(idle, f"~{self._life}", standby=True)
+            raise
         decided = plan(snapshot, self._config)
-        self._requests = self._requests_for(decided.decisions)
+        self._requests = self._requests_for(decided.decisions, self._life, standby=self._config.standby)
         self._waiting = bool(snapshot.shapes or snapshot.unknown)
         now = time.monotonic()
         quiet = _QUIET_INTERVAL if self._premises.builtin and not snapshot.slots else _POLL_INTERVAL
@@ -86,14 +98,16 @@ class Frontend:
         self._report(snapshot, decided)
         self._observer.remember(snapshot.now, decided)
 
-    def _requests_for(self, decisions: Sequence[Decision]) -> dict[str, dict[str, Request]]:
+    def _requests_for(
+        self, decisions: Sequence[Decision], life: str, *, standby: bool
+    ) -> dict[str, dict[str, Request]]:
         config, name = self._config, f"{self._config.vo}@{self._premises.instance}"
-        presence = Request(config.vo, DEFAULT_GROUP, "", 0, 0, frontend=self._life, standby=config.standby)
+        presence = Request(config.vo, DEFAULT_GROUP, "", 0, 0, frontend=life, standby=standby)
         requests = {factory: {name: presence} for factory in self._links.by_name}
         shares = Shares(self._links.entries)
         for decision in decisions:
             for factory, offer, share in shares.of(request_for(decision, config)):
-                request = replace(self._outfitter.outfit(share, offer), frontend=self._life)
+                request = replace(self._outfitter.outfit(share, offer), frontend=life)
                 requests[factory][f"{request.entry}@{request.group}@{name}"] = request
         return requests
 

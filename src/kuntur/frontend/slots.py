@@ -21,6 +21,12 @@ _ATTRIBUTES = (
 _FOR_EVER = float("inf")
 
 
+def pilot_of(slot_name: object) -> str:
+    """Its pilot's id, or nothing."""
+    parts = str(slot_name).split("@")
+    return next((part.removeprefix("kuntur-") for part in parts if part.startswith("kuntur-")), "")
+
+
 def own_slots(config: FrontendConfig) -> str:
     """A constraint. A pilot that died without a word leaves its ads behind for a while."""
     return f"KunturVO == {literal(config.vo)} && (time() > LastHeardFrom + ClassAdLifetime) =!= true"

@@ -10,6 +10,7 @@ from kuntur.frontend.config import FrontendConfig
 from kuntur.frontend.matching import match
 from kuntur.frontend.model import Shape, Snapshot
 from kuntur.frontend.planner import placement
+from kuntur.frontend.slots import pilot_of
 
 JOB_FACTS = (
     *(
@@ -58,7 +59,7 @@ class Answer:
     entries: list[AtEntry] = field(default_factory=list)
 
 
-def not_waiting_for_a_pilot(job: Ad) -> Answer:
+def not_waiting_for_a_pilot(job: Ad, config: FrontendConfig) -> Answer:
     """For a job that the planner does not count."""
     since = job.get("EnteredCurrentStatus")
     age = format_duration(max(time.time() - since, 0)) if isinstance(since, int) else "a while"
@@ -79,9 +80,13 @@ def not_waiting_for_a_pilot(job: Ad) -> Answer:
             return Answer(
                 job_id(job), "held", f"{str(job.get('HoldReason')).rstrip('. ')}. {advice}", hopeless=True
             )
-    return Answer(
-        job_id(job), "running", f"it has run for {age} on {job.get('RemoteHost') or 'the submit host'}"
-    )
+    slot = job.get("RemoteHost") or "the submit host"
+    return Answer(job_id(job), "running", f"it has run for {age} on {slot}{_see(pilot_of(slot), config)}")
+
+
+def _see(pilot: str, config: FrontendConfig) -> str:
+    where = " on its factory's host" if config.factories else ""
+    return f". See `kuntur pilot show {pilot}`{where}" if pilot else ""
 
 
 def _moment(value: object) -> str:
@@ -122,7 +127,7 @@ def waiting_job(job: Ad, shape: Shape, snapshot: Snapshot, config: FrontendConfi
     if any(offer.name == first.entry and offer.lacks for offer in snapshot.offers):
         reason += ". The factory has yet to get the VO's files; see `kuntur logs frontend`"
     elif pilots := next((each.pilots for each in entries if each.name == first.entry), ()):
-        reason += f". See `kuntur pilot show {pilots[0]}`"
+        reason += _see(pilots[0], config)
     hopeless = bool(obstacles(replace(snapshot, shapes=[shape]), config))
     return Answer(job_id(job), "idle", reason, hopeless, entries)
 

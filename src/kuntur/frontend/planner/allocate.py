@@ -10,7 +10,7 @@ from kuntur.frontend.model import Snapshot
 from kuntur.frontend.planner.ahead import LEAST_IDLE_TIMEOUT, look_ahead
 from kuntur.frontend.planner.cover import add_pilots, use_coming
 from kuntur.frontend.planner.hedge import hedge
-from kuntur.frontend.planner.lanes import Outlook
+from kuntur.frontend.planner.lanes import Lane, Outlook
 from kuntur.frontend.planner.limits import Limits
 from kuntur.frontend.planner.slots import fill_slots, sort_into_lanes
 from kuntur.frontend.planner.team import Team
@@ -41,6 +41,8 @@ def allocate(snapshot: Snapshot, config: FrontendConfig, matches: Matches) -> li
         for lane in team.lanes:
             lane.wanted = lane.added
             lane.limit = limits.reached(lane)
+            if lane.offer.crowded and lane.limit and limits.shared_room(team.name) > 0:
+                lane.wants_turn = not lane.outlook.closed and _leaves_jobs(team, lane, matches, now)
     # From here on, pilots are asked for that no job is counted in.
     for team in teams:
         keep_warm(team, groups[team.name].min_pilots, now, limits)
@@ -52,6 +54,12 @@ def allocate(snapshot: Snapshot, config: FrontendConfig, matches: Matches) -> li
             if config.pilot_idle_timeout >= LEAST_IDLE_TIMEOUT:
                 look_ahead(team, trend, limits)
     return teams
+
+
+def _leaves_jobs(team: Team, lane: Lane, matches: Matches, now: float) -> bool:
+    """Whether any is left waiting for which a pilot would be sent there."""
+    hopeful = matches.fits[team.shapes, lane.index] | matches.maybe[team.shapes, lane.index]
+    return bool((hopeful & team.demand.waiting & (team.paused.get(lane.index, np.zeros(1)) <= now)).any())
 
 
 def _with_learned_disks(snapshot: Snapshot, matches: Matches) -> Snapshot:

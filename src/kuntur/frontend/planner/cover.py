@@ -59,6 +59,9 @@ def add_pilots(teams: list[Team], limits: Limits) -> None:
     """Groups that want the same room get equal shares of it, and then whatever the others left."""
     needy = sorted((team for team in teams if team.demand.total), key=lambda team: team.demand.total)
     if len(needy) > 1:
+        # The one pilot that a failing entry gets goes to each group in turn, for the fault may be one group's.
+        failures = sum(lane.offer.health.failures for lane in needy[0].lanes if lane.offer.health.probing)
+        needy = needy[failures % len(needy) :] + needy[: failures % len(needy)]
         for turn, team in enumerate(needy):
             whole = limits.most
             limits.most = whole | _fair_shares(needy[turn:], limits)

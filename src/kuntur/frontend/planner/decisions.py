@@ -35,7 +35,7 @@ def plan(
         here = [
             _decide(lane, pressure, reason, may_cancel=not snapshot.unknown)
             for lane, pressure, reason in zip(lanes, pressures, said, strict=True)
-            if lane.to_queue or lane.pilots.queued or lane.pilots.running
+            if lane.to_queue or lane.pilots.queued or lane.pilots.running or lane.wants_turn
         ]
         decisions += [*here, *_of_former_groups(offer, groups, may_cancel=not snapshot.unknown)]
         active = [waits or lane.to_queue > 0 for waits, lane in zip(waiting, lanes, strict=True)]
@@ -57,6 +57,7 @@ def _decide(lane: Lane, pressure: int, reason: str, may_cancel: bool) -> Decisio
         keep_queued=lane.to_queue if may_cancel else None,
         warm=lane.warm,
         reason=reason,
+        wants_turn=lane.wants_turn,
     )
 
 
@@ -71,7 +72,7 @@ def _share_queue(offer: Offer, lanes: Sequence[Lane]) -> list[int]:
 
 def _of_former_groups(offer: Offer, groups: Container[str], may_cancel: bool) -> Iterator[Decision]:
     for pilots in offer.pilots:
-        if pilots.queued and pilots.group not in groups:
+        if (pilots.queued or pilots.running) and pilots.group not in groups:
             reason = f"group {pilots.group} is no longer in the configuration"
             yield Decision(offer.name, pilots.group, 0, 0, 0, 0 if may_cancel else None, 0, reason)
 

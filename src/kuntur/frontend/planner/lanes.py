@@ -70,6 +70,7 @@ class Lane:
     held: int = 0  # needed, but not queued: running pilots are expected to take their jobs
     survey: bool = False  # has a pilot only to time its queue
     limit: str = ""  # what kept further jobs out
+    wants_turn: bool = False  # jobs are left waiting, for room that other VOs hold
 
     def __post_init__(self) -> None:
         self.plain = not self.offer.size.gpus

@@ -47,9 +47,11 @@ class Limits:
     def reached(self, lane: Lane) -> str:
         """The limit that keeps a further pilot out of the lane, if any does."""
         if not lane.offer.max_queued:
-            return f"entry {lane.offer.name} may queue no pilots (max_queued)"
+            return lane.offer.queue_limited_by or f"entry {lane.offer.name} may queue no pilots (max_queued)"
         for key in self.keys(lane)[:0:-1]:
             if self.left(key) <= 0:
+                if key[0] == "entry " and lane.offer.limited_by:
+                    return lane.offer.limited_by
                 return f"{''.join(key)} is limited to {plural(int(self.most[key]), 'pilot')} (max_pilots)"
         return ""
 
