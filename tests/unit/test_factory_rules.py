@@ -20,6 +20,7 @@ from kuntur.factory.deadlines import dismissal
 from kuntur.factory.records import Phase, Pilot
 from kuntur.factory.vault import Vault
 from kuntur.frontend.factories import Shares, by_entry, merged
+from kuntur.pilot.history import History
 from kuntur.pilot.report import opened_answer, sealed_answer
 
 DAY = 86400
@@ -93,6 +94,17 @@ def test_jobs_that_start_to_fail_everywhere_do_not_bar_every_node_in_turn():
         comparison.note(node, runs(60, 20), [], 10, now=9000)
     comparison.note(nodes[0], runs(1), [], 10, now=9000)
     assert comparison.verdict(nodes[0], 10), "a true one still shows, against later jobs"
+
+
+@pytest.mark.parametrize(("how", "is_sign"), [("OF_ITS_OWN_ACCORD", True), ("DEACTIVATE_CLAIM", False)])
+def test_jobs_that_their_owner_removed_are_no_sign(tmp_path, how, is_sign):
+    (tmp_path / "history").write_text(
+        f'JobDuration = 1.5\nExitSignal = 15\nToE = [ How = "{how}" ]\n***\n' * 10
+    )
+    (tmp_path / "others").write_text("JobDuration = 900.0\nExitCode = 0\n***\n" * 10)
+    histories = [History(tmp_path / name) for name in ("history", "others")]
+    assert all(each.catch_up() for each in histories)
+    assert bool(verdict(*([Run(**run) for run in each.totals()["runs"]] for each in histories))) == is_sign
 
 
 def test_complaint_10_each_entry_says_how_long_its_pilots_may_wait(tmp_path):

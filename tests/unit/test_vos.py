@@ -9,6 +9,7 @@ from dataclasses import fields, replace
 from types import SimpleNamespace
 
 import pytest
+from joserfc.util import json_b64encode
 from support.gateway import script
 from support.grid import eventually
 
@@ -174,10 +175,9 @@ def test_the_vault_keeps_a_revocation_and_a_former_groups_identity(tmp_path):
     assert (is_taken("guest", former=True), is_taken("trusted", former=True)) == (True, False)
 
 
-@pytest.mark.parametrize(
-    "header", ["bnVsbA", "W10", "eyJhbGciOiJFQ0RILUVTIiwiZW5jIjoiQTI1NkdDTSIsImVwayI6e319"]
-)
-def test_a_malformed_seal_is_refused(tmp_path, header):
+@pytest.mark.parametrize("odd", [{"enc": {}}, {"crit": 5}, {"epk": {"kty": "OKP", "crv": "X", "x": "AA"}}])
+def test_a_malformed_seal_is_refused(tmp_path, odd):
+    header = json_b64encode({"alg": "ECDH-ES", "enc": "A256GCM"} | odd).decode()
     with pytest.raises(KunturError, match="not sealed"):
         SealKey(tmp_path / "key").open(f"{header}..{'A' * 16}.AAAA.{'A' * 22}")
 

@@ -4,10 +4,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationInfo, model_validator
 
+from kuntur.condor.expression import Expression
 from kuntur.core.section import ConfigPath, Count, Line, Name, Section, program_beside_the_file
 from kuntur.core.spelling import unknown
 from kuntur.core.units import Seconds
-from kuntur.frontend.expressions import Expression
 from kuntur.frontend.payload_config import PayloadConfig
 
 DEFAULT_GROUP = "main"

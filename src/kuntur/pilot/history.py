@@ -14,7 +14,7 @@ _FACTS = {
     b"JobDuration",
     b"CpusProvisioned",
     b"ExitCode",
-    b"ExitBySignal",
+    b"ToE",
     b"User",
     b"Cmd",
     b"OrigCmd",
@@ -72,7 +72,9 @@ class History:
         seconds = _number(job, b"JobDuration", 0)
         self.jobs += 1
         self.core_seconds += seconds * _number(job, b"CpusProvisioned", 1)
-        self._runs.append({**_run(job, seconds), "ok": job.get(b"ExitCode") == b"0"})
+        run = {**_run(job, seconds), "ok": job.get(b"ExitCode") == b"0"}
+        # One that was removed or evicted says nothing of the node.
+        self._runs.append({**run, "kind": ""} if b'"DEACTIVATE_CLAIM' in job.get(b"ToE", b"") else run)
 
 
 def _facts(text: bytes) -> dict[bytes, bytes]:
