@@ -184,7 +184,7 @@ def test_a_full_disk_refuses_new_jobs_and_loses_no_old_one(small_disk, make_site
     site = make_site(gateway.site('min_free_disk = "2MB"', "max_jobs = 1"), small_disk / "site")
     client = site.client()
     running, waiting, doomed = (client.submit(shell_job(gate.wait)) for _ in range(3))
-    eventually(lambda: "room in the queue" in client.waits(waiting))
+    eventually(lambda: gate.arrivals and "room in the queue" in client.waits(waiting))
     with (
         pytest.raises(OSError, match="No space"),
         open("/dev/zero", "rb") as zero,

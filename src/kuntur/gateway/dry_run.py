@@ -35,7 +35,7 @@ def read_jobs(file: Path) -> list[Candidate]:
             return [(parsed.result, {}) for parsed in parse_descriptions(text, user_side=True)]
     except (OSError, UnicodeDecodeError, RefusalError) as error:
         raise BadInputError(f"{file}: {getattr(error, 'strerror', None) or error}") from None
-    if not (ads := read_ads(file)):
+    if not (ads := list(read_ads(file))):
         raise BadInputError(f"{file} holds no job")
     return [(_described(ad), ad) for ad in ads]
 
