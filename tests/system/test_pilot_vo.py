@@ -93,8 +93,7 @@ def test_jobs_run_in_the_default_image_or_their_own(open_folder, make_grid):
     )
     (open_folder / "data").mkdir()
     (open_folder / "data/file").write_text("bound\n")
-    vo = f"""min_pilots = 1
-containers = "preferred"
+    vo = f"""containers = "preferred"
 container_image = "{default}"
 container_folders = ["{open_folder}/ok"]
 scripts = [{{ file = "inside", container = true }}]"""
@@ -102,20 +101,22 @@ scripts = [{{ file = "inside", container = true }}]"""
 max_pilots = 1
 apptainer = "{apptainer}"
 container_binds = ["{open_folder}/data:/data:ro", "/no/such/folder"]"""
-    grid = make_grid(local_pool(vo, entry))
+    grid = make_grid(local_pool(vo, entry, idle="60s"))
     (grid.folder / "inside").write_text(
         """#!/bin/sh\nread name </name; printf 'Tested = "%s"\\nSTARTD_ATTRS = Tested' $name >condor_config.d/a"""
     )
     grid("up")
+    body = 'read name </name; read data </data/file; echo "$name $data $GLIDEIN_Site"'
+    elsewhere = grid.submit(body, f'+SingularityImage = "{own}/../../default"')
+    assert "the rule on container images" in grid("why", f"{elsewhere}.0")
+    lines = [f"container_image = {sif}\ntransfer_container = false", f'+SingularityImage = "{own}"', ""]
+    clusters = [grid.submit(body, f"{lines[0]}\nrequest_memory = 200")]
     (slot,) = eventually(lambda: slots(grid))
     names = ("HasSingularity", "HasContainer", "HasSIF", "HasDockerURL", "Tested")
     assert [slot[name] for name in names] == [True, True, True, False, "default"]
-    body = 'read name </name; read data </data/file; echo "$name $data $GLIDEIN_Site"'
-    elsewhere = grid.submit(body, f'+SingularityImage = "{own}/../../default"')
-    lines = ["", f'+SingularityImage = "{own}"', f"container_image = {sif}\ntransfer_container = false"]
-    clusters = [grid.submit(body, f"{line}\nrequest_memory = 200") for line in lines]
+    clusters += [grid.submit(body, f"{line}\nrequest_memory = 200") for line in lines[1:]]
     absent = grid.submit(body, f'+SingularityImage = "{own}-typo"\nerror = absent.err\nrequest_memory = 200')
-    for number, (cluster, image) in enumerate(zip(clusters, (default, own, sif), strict=True), start=1):
+    for number, (cluster, image) in enumerate(zip(clusters, (sif, own, default), strict=True), start=1):
         eventually(lambda cluster=cluster: grid.states(cluster) in ([], [5]))
         assert (grid.folder / f"job{number}.0.out").read_text() == f"{image.name} bound here\n"
     assert eventually(lambda: grid.history(absent))[0]["ExitCode"] == 255

@@ -9,6 +9,7 @@ from kuntur.app.network import NetworkConfig
 from kuntur.auth.config import CalloutConfig, IdentityConfig, IssuerConfig, MapRule
 from kuntur.batch.backend import Options, backend_class
 from kuntur.condor.config import CondorConfig
+from kuntur.condor.pilot_keys import File, Script
 from kuntur.core.accounts import AccountsConfig
 from kuntur.core.units import format_duration, parse_duration
 from kuntur.factory.config import Downtime, Entry, FactoryConfig, Served
@@ -50,6 +51,8 @@ _TABLES: list[tuple[str, type[BaseModel], Iterable[str]]] = [
         (f'With `kind = "{kind}"`', backend_class(kind).options_model, Options.model_fields)
         for kind in _KINDS
     ),
+    ("One of `scripts = [{ ... }]`", Script, ()),
+    ("One of `files = [{ ... }]`", File, ()),
     ("An entry's `downtimes = [{ ... }]`", Downtime, ()),
     ("`[factory.frontends.NAME]`", Served, ()),
     ("`[gateway]`", GatewayConfig, ()),
@@ -87,6 +90,8 @@ def _default(field: FieldInfo) -> str:
         return " Required."
     if not isinstance(field.default, int | str):
         return ""
+    if isinstance(field.default, bool):
+        return f" Default: `{str(field.default).lower()}`."
     is_duration = any(getattr(rule, "func", None) is parse_duration for rule in field.metadata)
     return f" Default: {format_duration(int(field.default)) if is_duration else f'`{field.default}`'}."
 

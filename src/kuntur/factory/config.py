@@ -83,7 +83,7 @@ class Entry(PilotConfig, OfKind):
     retire_before: Seconds | None = None
     """A pilot takes no new job this close to its wall time. Default: a quarter of it."""
     max_pilots: Count | None = None
-    """Queued and running. Default: 1000, or for `local` as many as the machine has cores for."""
+    """Queued and running. Default: 1000; in a cloud 10; for `local`, as many as the machine has cores for."""
     max_queued: Count = 200
     """The most pilots waiting in the batch system."""
     queue_timeout: Seconds = 14 * 86400

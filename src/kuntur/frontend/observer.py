@@ -12,6 +12,7 @@ from kuntur.frontend.learning import Lessons
 from kuntur.frontend.matching import slot_attributes
 from kuntur.frontend.model import STEP, Plan, Snapshot
 from kuntur.frontend.premises import FrontendPremises
+from kuntur.frontend.promises import with_promises
 from kuntur.frontend.slots import query_slots
 
 
@@ -49,6 +50,7 @@ class Observer:
         self._seen = (self._seen | {slot.pilot for slot in slots}) & young
         offers = [self._less_the_seen(offer) for offer in offers]
         learned = self._lessons.about(offers, now)
+        offers = [with_promises(offer, self._config, learned.get(offer.name, ())) for offer in offers]
         return Snapshot(now, offers, shapes, slots, learned, unknown, self._history.trends(now))
 
     def remember(self, now: float, decided: Plan) -> None:

@@ -12,6 +12,7 @@ from kuntur.frontend.config import FrontendConfig
 from kuntur.frontend.matching.grid import Grid, grid, rows_by_class
 from kuntur.frontend.matching.logic import TOO_SLOW
 from kuntur.frontend.matching.table import Absent, Indices, Mask, Table
+from kuntur.frontend.promises import image_rule
 
 
 class Clause(NamedTuple):
@@ -35,6 +36,7 @@ def clauses(jobs: Table, groups: Indices, config: FrontendConfig) -> Iterator[Cl
     if not len(rows):
         return
     yield from _split("the pool's match rule", config.match, rows)
+    yield from _split("the rule on container images", image_rule(config), rows)
     for index, (name, group) in enumerate(config.all_groups.items()):
         if len(members := np.flatnonzero(groups == index)):
             yield from _split(f"the match rule of group {name}", group.match, members)

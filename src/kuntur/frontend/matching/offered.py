@@ -30,6 +30,7 @@ _NEVER_SCOUTED = re.compile(
     # A fresh slot lacks these. Most are job attributes, which a bare name also looks for in the slot.
     r"|dynamicslot|require.*|request.*|.*desired_.*|(memory|disk|cpus)usage|imagesize|residentsetsize"
     r"|maxruntime|jobflavour|num(job|shadow).*|last.*|machineattr.*|deferral.*|projectname|singularityimage"
+    r"|(container|docker)image|kuntur(images|needsimage)"
 )
 _NODE_NAMES = ("machine", "name")
 _HOST = re.compile(r"^(.*@)?[^.]*")

@@ -9,10 +9,12 @@ from kuntur.frontend.config import FrontendConfig
 from kuntur.frontend.matching.grid import grid
 from kuntur.frontend.matching.logic import Outcomes, holds
 from kuntur.frontend.matching.table import Indices, Table
+from kuntur.frontend.promises import image_rule
 
 
 def rule_texts(config: FrontendConfig) -> Iterator[str]:
     yield checked(config.match)
+    yield checked(image_rule(config))
     for group in config.all_groups.values():
         yield checked(group.query)
         yield checked(group.match)
