@@ -1,6 +1,6 @@
 """The configuration reference, written from the models. `make docs` saves it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
@@ -11,7 +11,7 @@ from kuntur.batch.backend import Options, backend_class
 from kuntur.condor.config import CondorConfig
 from kuntur.condor.pilot_keys import File, Script
 from kuntur.core.accounts import AccountsConfig
-from kuntur.core.units import format_duration, parse_duration
+from kuntur.core.units import format_duration, format_size, parse_duration, parse_size
 from kuntur.factory.config import Downtime, Entry, FactoryConfig, Served
 from kuntur.frontend.config import Credential, FactoryLink, FrontendConfig, GroupConfig, PoolConfig
 from kuntur.gateway.config import Callout, GatewayConfig, QueueConfig
@@ -37,6 +37,7 @@ first two, with one `local` entry. `kuntur check` validates a file; `up` and `ru
 
 Keys ignore letter case, and `-` stands for `_`. An unknown key is an error. The file is UTF-8, up to 16 MB.
 """
+_FORMATS: dict[object, Callable[[int], str]] = {parse_duration: format_duration, parse_size: format_size}
 _KINDS = ("slurm", "htcondor", "htcondor-ce", "arc", "ec2", "gce")
 _TABLES: list[tuple[str, type[BaseModel], Iterable[str]]] = [
     ("`[frontend]`", FrontendConfig, ()),
@@ -88,12 +89,17 @@ def _table(title: str, model: type[BaseModel], inherited: Iterable[str]) -> str:
 def _default(field: FieldInfo) -> str:
     if field.is_required():
         return " Required."
-    if not isinstance(field.default, int | str):
+    if (
+        not isinstance(field.default, int | str)
+        or field.default == ""
+        or "Default:" in str(field.description)
+    ):
         return ""
     if isinstance(field.default, bool):
         return f" Default: `{str(field.default).lower()}`."
-    is_duration = any(getattr(rule, "func", None) is parse_duration for rule in field.metadata)
-    return f" Default: {format_duration(int(field.default)) if is_duration else f'`{field.default}`'}."
+    formats = (_FORMATS.get(getattr(rule, "func", None)) for rule in field.metadata)
+    shown = next(filter(None, formats), None)
+    return f" Default: {shown(int(field.default)) if shown else f'`{field.default}`'}."
 
 
 if __name__ == "__main__":
