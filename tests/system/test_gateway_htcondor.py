@@ -12,7 +12,7 @@ from support.grid import eventually
 from kuntur.condor.adfiles import parse_ads
 
 IDLE, RUNNING, REMOVED, COMPLETED, HELD = range(1, 6)
-SLOT = 'cat "$_CONDOR_MACHINE_AD"'
+SLOT = 'cat "$_CONDOR_MACHINE_AD"; sleep 1'  # or the pool may run a smaller job under the same claim
 ROUTES = """
 [gateway.routes.cloud]
 requirements = 'remote_queue =?= "externalcloud"'
