@@ -147,7 +147,7 @@ def dump(tmp_path_factory):
 
     def run(xrsl):
         done = subprocess.run(
-            ["arcsub", "-C", url, "-T", "arcrest", "-Q", "arcrest", "--dumpdescription", "-e", xrsl],
+            ["arcsub", "-C", url, "-T", "arcrest", "--dumpdescription", "-e", xrsl],
             cwd=folder,
             env={"PATH": os.environ["PATH"]} | {name: str(folder / place) for name, place in places.items()},
             capture_output=True,

@@ -35,9 +35,7 @@ def site(module_folder):
 
 
 def arcsub(site, *words, status=0, env=None):
-    said = site.arc(
-        "arcsub", "-C", site.url, "-T", "arcrest", "-Q", "arcrest", *words, status=status, env=env
-    )
+    said = site.arc("arcsub", "-C", site.url, "-T", "arcrest", *words, status=status, env=env)
     return re.search(r"jobid: (\S+)", said)[1] if status == 0 else said
 
 
@@ -106,7 +104,7 @@ def test_a_job_gets_its_delegated_proxy_and_arcrenew_extends_it(site, gate):
 
 
 def test_the_client_picks_a_version_from_those_published(site):
-    assert "APPS/TOOL-1.10" in site.arc("arcinfo", "-l", "-c", site.url)
+    assert "APPS/TOOL-1.10" in site.arc("arcinfo", "-l", site.url)
     job = arcsub(site, "-e", shell_job("echo $TOOL", '(runtimeenvironment>="APPS/TOOL-1.2")'))
     reach(site, job, "Finished")
     assert "1.10" in site.arc("arccat", job)
@@ -132,8 +130,6 @@ def test_one_arcsub_sends_several_jobs(site):
         "-C",
         site.url,
         "-T",
-        "arcrest",
-        "-Q",
         "arcrest",
         "-e",
         f"+({shell_job('true')})({shell_job('true')})",

@@ -54,7 +54,8 @@ class Upkeep:
         self._hotline.listen()
 
     async def run(self) -> None:
-        hotline = await asyncio.start_unix_server(self._answer, sock=self._hotline)
+        # start_unix_server would follow the address, which was good only for the bind.
+        hotline = await asyncio.start_server(self._answer, sock=self._hotline)
         await asyncio.gather(
             hotline.serve_forever(),
             every(0.5, self._apply_bans),

@@ -12,7 +12,7 @@ from kuntur.core.files import write_atomically
 from kuntur.core.spelling import nearest
 from kuntur.gateway.description import JobError, RefusalError, Runtime
 from kuntur.gateway.rte.config import RteConfig
-from kuntur.gateway.rte.scripts import BUILT_IN, Rte, find_scripts, read_script
+from kuntur.gateway.rte.scripts import Rte, built_in, find_scripts, read_script
 from kuntur.gateway.rte.versions import highest, satisfies, split_version
 
 __all__ = ["Catalog", "Rte", "split_version"]
@@ -82,7 +82,7 @@ class Catalog:
         config = self.config
         problems: list[str] = []
         rtes, read, seen = {}, {}, set()
-        for folder in (*config.folders, BUILT_IN):
+        for folder in (*config.folders, built_in()):
             for name, path, facts in find_scripts(str(folder), problems):
                 is_default = name in config.default
                 if name in seen or not (is_default or any(fnmatchcase(name, p) for p in config.enabled)):

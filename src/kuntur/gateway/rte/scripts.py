@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,6 @@ from pathlib import Path
 
 from kuntur.core.spelling import unknown
 
-BUILT_IN = Path(__file__).with_name("builtin")
 LARGEST_SCRIPT = 1024**2
 _DESCRIPTION = re.compile(r"^#+[ \t]*description:(.*)$", re.IGNORECASE | re.MULTILINE)
 _PARAMETER = re.compile(r"^#[ \t]*param:([^:\n]+):([^:\n]+):([^:\n]*):(.*)$", re.MULTILINE)
@@ -97,3 +97,8 @@ def read_script(path: str) -> str:
     if len(text) > LARGEST_SCRIPT:
         raise ValueError("it is over the limit of 1 MB")
     return text
+
+
+def built_in() -> Path:
+    """By the import path, which stays in reach when root is given up."""
+    return Path(sys.modules[__package__].__path__[0], "builtin")

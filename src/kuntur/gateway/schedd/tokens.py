@@ -36,7 +36,8 @@ class Tokens:
         with address_in(path.parent, path.name) as address:
             listener.bind(address)
         path.chmod(0o666)
-        await (await asyncio.start_unix_server(self._answer, sock=listener, backlog=1024)).serve_forever()
+        # start_unix_server would follow the address, which was good only for the bind.
+        await (await asyncio.start_server(self._answer, sock=listener, backlog=1024)).serve_forever()
 
     async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.closing(writer), contextlib.suppress(OSError, ValueError):
