@@ -17,6 +17,7 @@ from bench.live import Grid
 from kuntur.core.ports import free_port
 
 JOB = '&(executable="/bin/true")'
+CURVE = "prime256v1"  # the fastest that both can use; at its defaults ARC takes only the slow P-521
 CONFIG = """
 [network]
 host = "localhost"
@@ -37,7 +38,7 @@ class Side:
     port: int
     pki: Path
     roots: list[psutil.Process]
-    key_exchange: str | None = "X25519"  # OpenSSL's own first choice; None leaves it to this host's settings
+    key_exchange: str | None = CURVE  # None leaves it to this host's OpenSSL settings
 
     def __post_init__(self) -> None:
         self._tls = ssl.create_default_context(capath=self.pki / "ca")
@@ -98,11 +99,13 @@ def slurm(tools: Path, folder: Path) -> Iterator[None]:
 @contextlib.contextmanager
 def arc(tools: Path, folder: Path, mode: str) -> Iterator[Side]:
     home, port = folder / f"arc-{mode}", free_port("127.0.0.1", set())
-    command = ["bash", tools / "arc-up.sh", home, "slurm", str(port)]
+    script, curve = (tools / "arc-up.sh").read_text(), None if mode == "default" else CURVE
+    script = script.replace("\nwsurl=", f"\ntlscurve={curve}\nwsurl=") if curve else script
+    command = ["bash", "-c", script, "arc-up", home, "slurm", str(port)]
     try:
         subprocess.run([*command, mode], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         daemons = [psutil.Process(int((home / f"{name}.pid").read_text())) for name in ("arex", "ws")]
-        yield Side(f"ARC CE, {mode}", port, folder / "pki", daemons)
+        yield Side(f"ARC CE, {mode}", port, folder / "pki", daemons, curve)
     finally:
         subprocess.run([*command, "down"], check=True)
 
