@@ -312,6 +312,23 @@ def test_identities_that_share_an_account_cannot_touch_each_others_jobs(world, g
     assert gate.arrivals == 1
 
 
+def test_other_clients_do_not_see_a_jobs_arguments_and_environment(world, gate):
+    owner, other = world.analyst, world.direct(world.token("onlooker"))
+    job = owner.submit(f'{gate.wait}; echo "$1 $WORD"', 'arguments = "hush-1"\nenvironment = "WORD=hush-2"')
+    for attempt in (1, 2):
+        eventually(lambda attempt=attempt: gate.arrivals == attempt)
+        other.reach(job, RUNNING)
+        assert "hush" not in other("condor_q", "-allusers", "-long", job)
+        if attempt == 1:
+            owner("condor_hold", job)
+            eventually(lambda: not world.site.json("gateway", "list"))
+            owner("condor_qedit", job, "Arguments", '"hush-3"')
+            owner("condor_release", job)
+    gate.open()
+    assert owner.output(job) == "hush-3 hush-2\n"
+    owner("condor_rm", job)
+
+
 def test_the_client_can_remove_hold_and_release_and_a_lease_runs_out(world, gate):
     removed, held = world.send(gate.wait), world.send(gate.wait)
     leased = world.analyst.submit(gate.wait)

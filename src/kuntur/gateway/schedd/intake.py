@@ -16,6 +16,7 @@ from kuntur.gateway.description import NotNowError, Runtime
 from kuntur.gateway.job import Job, State
 from kuntur.gateway.pipeline import Pipeline
 from kuntur.gateway.schedd.gate import Gate
+from kuntur.gateway.schedd.hiding import MARK, restored
 from kuntur.gateway.schedd.places import Places
 from kuntur.gateway.schedd.reading import Reading
 from kuntur.gateway.schedd.spool import Spool
@@ -68,6 +69,8 @@ class Intake:
             self.refusals.pop(reference, None)
 
     async def _offer(self, ad: Ad, reference: str) -> None:
+        if attempt := whole(ad.get(MARK)):
+            ad = restored(ad, self._pipeline.by_reference(reference_of({**ad, "KunturAttempt": attempt - 1})))
         spool, description = self.spool(ad), Reading(ad).description()
         proxy, token = await spool.proxy(), await spool.token()
         client = await self._gate.client(ad, proxy)

@@ -144,10 +144,11 @@ def _queue(config: GatewayConfig, premises: GatewayPremises) -> dict[str, object
         # The schedd rewrites User when it restarts.
         "JOB_TRANSFORM_NAMES": "Kuntur",
         "JOB_TRANSFORM_Kuntur": (
-            '[ eval_set_KunturClient = User; set_KunturAttempt = 0; set_KunturFailure = ""; set_Managed = "Schedd" ]'
+            "[ eval_set_KunturClient = User; set_KunturAttempt = 0; set_KunturHiddenIn = 0; "
+            'set_KunturFailure = ""; set_Managed = "Schedd" ]'
         ),
         "IMMUTABLE_JOB_ATTRS": "KunturClient JobUniverse QDate",
-        "PROTECTED_JOB_ATTRS": "KunturAttempt KunturFailure Managed ManagedManager",
+        "PROTECTED_JOB_ATTRS": "KunturAttempt KunturHiddenIn KunturFailure Managed ManagedManager",
         "PERIODIC_EXPR_INTERVAL": 5,
         "SYSTEM_PERIODIC_HOLD": f"JobStatus == 1 && {since} > {config.wait_timeout}",
         "SYSTEM_PERIODIC_HOLD_REASON": 'strcat("it waited too long for ", KunturWaitsFor ?: "the gateway")',

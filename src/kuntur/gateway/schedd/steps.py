@@ -1,15 +1,16 @@
 """What should happen next to a job in the schedd, from its ad there and its record in the pipeline."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kuntur.condor.ads import Ad, Value, job_id, whole
 from kuntur.condor.queue import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SPOOLING
 from kuntur.gateway.job import Job, Usage
+from kuntur.gateway.schedd.hiding import MARK, hiding
 
 ATTRIBUTES = (
     *("ClusterId", "ProcId", "QDate", "JobStatus", "EnteredCurrentStatus", "HoldReasonCode", "Managed"),
     *("LeaveJobInQueue", "TimerRemove", "x509UserProxyExpiration"),
-    *("KunturAttempt", "KunturFailure", "KunturWaitsFor"),
+    *("KunturAttempt", "KunturFailure", "KunturWaitsFor", MARK),
 )
 UNSETTLED = f'Managed =?= "External" || JobStatus < {COMPLETED} || JobStatus == {HELD} && HoldReasonCode =?= {SPOOLING}'
 WITHDRAWN = "its owner removed it, or put it on hold"
@@ -47,6 +48,11 @@ def _to(status: int, now: float, values: Ad) -> Ad:
 
 
 def next_step(row: Ad, job: Job | None, now: float) -> Step:
+    step = _next_step(row, job, now)
+    return replace(step, facts={**hiding(row, job), **step.facts})
+
+
+def _next_step(row: Ad, job: Job | None, now: float) -> Step:
     status, taken = row.get("JobStatus"), row.get("Managed") == "External"
     if job and not job.is_over:
         return _while_live(row, job, now)
