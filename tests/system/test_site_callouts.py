@@ -3,6 +3,7 @@
 import getpass
 import os
 import pwd
+import signal
 
 import pytest
 from support import gateway
@@ -95,6 +96,17 @@ def test_a_hung_callout_shows_is_ended_and_holds_up_no_other_job(client, notes):
     client.run(named("plain"))
     assert "took over its limit of 2 s" in client.end(job)["Error"]
     eventually(lambda: is_gone((notes / f"{job}.pid").read_text()))
+
+
+def test_a_callout_that_hangs_through_a_crash_is_ended(site, client, notes):
+    job = client.submit(named("PREPARING:hang"))
+    file = notes / f"{job}.pid"
+    first = eventually(lambda: file.exists() and file.read_text())
+    site.crash()
+    again = eventually(lambda: (pid := file.read_text()) != first and pid)
+    assert is_gone(first)
+    os.kill(int(again), signal.SIGKILL)
+    eventually(lambda: site.show(job)["status"] == "FINISHED")
 
 
 def test_callouts_edit_the_control_files(client):

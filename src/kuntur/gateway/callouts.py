@@ -1,6 +1,7 @@
 """State callouts: the site's own programs, run as a job enters a state."""
 
 import asyncio
+import contextlib
 import os
 import pwd
 import re
@@ -8,6 +9,8 @@ import sys
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+import psutil
 
 from kuntur.gateway.config import Callout, GatewayConfig
 from kuntur.gateway.control import batch_name
@@ -17,6 +20,7 @@ from kuntur.gateway.premises import GatewayPremises
 from kuntur.pilot.script import run_script
 
 _AT_ONCE = 16  # for each state, so that one callout that hangs holds up no other state
+_MARK = "KUNTUR_CALLOUT"
 _LONGEST_FILE = 16 * 1024**2
 
 
@@ -26,8 +30,17 @@ class Callouts:
         self._threads = {State(each.state): ThreadPoolExecutor(_AT_ONCE) for each in config.callouts}
         self._folder = premises.state / "control"
         self._folder.mkdir(exist_ok=True)
-        for stale in self._folder.glob("job.*"):  # a crash left them, and some hold credentials
-            stale.unlink()
+        if stale := list(self._folder.glob("job.*")):  # a crash left them, and some hold credentials
+            self._end_strays()
+        for file in stale:
+            file.unlink(missing_ok=True)
+
+    def _end_strays(self) -> None:
+        """Their timeouts died with the service, and they would edit the files of their own reruns."""
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                if process.environ().get(_MARK) == str(self._folder):
+                    process.kill()
 
     def has(self, state: State) -> bool:
         return state in self._threads
@@ -60,7 +73,11 @@ class Callouts:
         argv = [
             re.sub("%(.)", lambda mark: self._value(mark[1], callout, job), word) for word in callout.command
         ]
-        environment = {"PATH": os.environ.get("PATH", os.defpath), "LANG": "C.UTF-8"}
+        environment = {
+            "PATH": os.environ.get("PATH", os.defpath),
+            "LANG": "C.UTF-8",
+            _MARK: str(self._folder),
+        }
         result = run_script(argv, timeout=callout.timeout, env=environment, cwd=str(self._folder))
         said = f": {result.complaint}" if (result.stdout + result.stderr).strip() else ""
         if result.timed_out:
