@@ -6,6 +6,7 @@ import re
 import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 from cryptography import x509
 from joserfc.jwk import ECKey, RSAKey
@@ -114,7 +115,7 @@ class HttpsServer:
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
                 requests.append(self.path)
-                status, body = answer(self.path)
+                status, body = answer(urlsplit(self.path).path)  # ARC asks with a whole URL
                 self.send_response(status)
                 self.send_header("Content-Length", str(len(body)))
                 self.end_headers()
