@@ -10,6 +10,11 @@ from support.grid import Gate, Grid
 from support.needs import needs_programs
 
 
+def pytest_collection_modifyitems(items):
+    """The long ones first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.parent.name != "system")
+
+
 @pytest.fixture
 def make_grid(tmp_path):
     """Each lives in a path with a space in it, and is taken down afterwards."""
