@@ -26,6 +26,7 @@ MOST_MESSAGES = 50_000
 _LONGEST_SILENCE = 15  # so long does it take to fill a collector that has restarted
 _FULL_READ = 5
 _FEW = 20
+_IN_FLIGHT, _ECHO = 5, 1
 _LONGEST_MEMORY = 60  # of a message that a collector has lost
 
 
@@ -33,6 +34,7 @@ class _Posted(NamedTuple):
     message: object
     ad: Any
     sent: float
+    echo_at: float = math.inf
 
 
 class Board(Generic[Message]):
@@ -63,9 +65,11 @@ class Board(Generic[Message]):
         for key, message in messages.items():
             known = self._posted.get(key)
             if known is None or (known.message is not message and known.message != message):
-                due[key] = _Posted(message, self._to_ad(key, message, lifetime), now)
-            elif known.sent < stale or known.sent < self._resend_at:
-                due[key] = known._replace(sent=now)
+                # A collector reads its connections in turns, so a change can overtake the ad that it replaces.
+                echo_at = now + _ECHO if known and now < known.sent + _IN_FLIGHT else math.inf
+                due[key] = _Posted(message, self._to_ad(key, message, lifetime), now, echo_at)
+            elif known.sent < stale or known.sent < self._resend_at or now >= known.echo_at:
+                due[key] = _Posted(known.message, known.ad, now)
         gone = self._posted.keys() - messages.keys()
         ads = [each.ad for each in due.values()] + [self._to_ad(key, None, lifetime) for key in gone]
         try:
