@@ -32,3 +32,5 @@ if ! .venv/bin/python -m pip --version >/dev/null 2>&1; then
 fi
 echo "Installing Kuntur into .venv"
 .venv/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable "$1"
+# pip does this for all but an editable package, and the services' accounts cannot write here.
+.venv/bin/python -m compileall -q src
