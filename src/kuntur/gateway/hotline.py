@@ -1,32 +1,52 @@
 """The admin's line to the running service. It is a socket, so it works on a full disk too."""
 
+import asyncio
 import contextlib
 import json
 import os
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from kuntur.core.errors import KunturError
 
+ADMIN_SOCKET = "admin.sock"
 _PATIENCE = 10
 _FOR_EACH_KILL = 0.005
 
 
 @contextlib.contextmanager
-def address_in(folder: Path, name: str = "admin.sock") -> Iterator[str]:
+def _address_of(path: Path) -> Iterator[str]:
     """A socket's path may have only 107 bytes."""
-    opened = os.open(folder, os.O_PATH)
+    opened = os.open(path.parent, os.O_PATH)
     try:
-        yield f"/proc/self/fd/{opened}/{name}"
+        yield f"/proc/self/fd/{opened}/{path.name}"
     finally:
         os.close(opened)
 
 
+def listen_at(path: Path) -> socket.socket:
+    listener = socket.socket(socket.AF_UNIX)
+    with _address_of(path) as address:
+        Path(address).unlink(missing_ok=True)
+        listener.bind(address)
+    listener.listen()
+    return listener
+
+
+async def answer_at(
+    listener: socket.socket,
+    answer: Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]],
+    backlog: int = 100,
+) -> None:
+    # start_unix_server would follow the address, which was good only for the bind.
+    await (await asyncio.start_server(answer, sock=listener, backlog=backlog)).serve_forever()
+
+
 def ask_service(state: Path, kill: Sequence[str] = (), reason: str = "") -> Any:
     try:
-        with socket.socket(socket.AF_UNIX) as line, address_in(state) as address:
+        with socket.socket(socket.AF_UNIX) as line, _address_of(state / ADMIN_SOCKET) as address:
             line.settimeout(_PATIENCE + len(kill) * _FOR_EACH_KILL)
             line.connect(address)
             line.sendall(json.dumps({"kill": kill, "reason": reason}).encode())

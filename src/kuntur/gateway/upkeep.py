@@ -4,18 +4,16 @@ import asyncio
 import contextlib
 import json
 import logging
-import socket
 import sqlite3
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable, Iterable
 from itertools import starmap
-from pathlib import Path
 
 from kuntur.core.errors import KunturError
 from kuntur.core.units import gist
 from kuntur.gateway.delegations import named_in
-from kuntur.gateway.hotline import address_in
+from kuntur.gateway.hotline import ADMIN_SOCKET, answer_at, listen_at
 from kuntur.gateway.job import Job, State
 from kuntur.gateway.pipeline import Pipeline
 
@@ -47,17 +45,11 @@ class Upkeep:
         self._stamp: Hashable = None
         self._trust_problems: list[str] = []
         self._logged: set[str] = set()
-        self._hotline = socket.socket(socket.AF_UNIX)
-        with address_in(self._works.premises.state) as address:
-            Path(address).unlink(missing_ok=True)
-            self._hotline.bind(address)
-        self._hotline.listen()
+        self._hotline = listen_at(self._works.premises.state / ADMIN_SOCKET)
 
     async def run(self) -> None:
-        # start_unix_server would follow the address, which was good only for the bind.
-        hotline = await asyncio.start_server(self._answer, sock=self._hotline)
         await asyncio.gather(
-            hotline.serve_forever(),
+            answer_at(self._hotline, self._answer),
             every(0.5, self._apply_bans),
             every(1, self._expire),
             every(5, self._report),

@@ -14,7 +14,7 @@ from kuntur.auth.identity import Identity, NotAuthenticatedError
 from kuntur.condor.ads import Ad
 from kuntur.core.errors import KunturError
 from kuntur.core.files import write_atomically
-from kuntur.gateway.hotline import address_in
+from kuntur.gateway.hotline import answer_at, listen_at
 from kuntur.gateway.schedd.places import Places
 from kuntur.gateway.schedd.register import Register, refused_user, user_of
 from kuntur.gateway.works import Works
@@ -30,14 +30,9 @@ class Tokens:
         self._keys: dict[str, dict[str, Any]] | None = None
 
     async def serve(self) -> None:
-        path = self._places.socket
-        path.unlink(missing_ok=True)
-        listener = socket.socket(socket.AF_UNIX)
-        with address_in(path.parent, path.name) as address:
-            listener.bind(address)
-        path.chmod(0o666)
-        # start_unix_server would follow the address, which was good only for the bind.
-        await (await asyncio.start_server(self._answer, sock=listener, backlog=1024)).serve_forever()
+        listener = listen_at(self._places.socket)
+        self._places.socket.chmod(0o666)
+        await answer_at(listener, self._answer, backlog=1024)
 
     async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.closing(writer), contextlib.suppress(OSError, ValueError):
