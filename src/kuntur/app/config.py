@@ -14,11 +14,11 @@ from kuntur.core.accounts import AccountsConfig
 from kuntur.core.errors import BadInputError
 from kuntur.core.section import Section, plain_key
 from kuntur.core.spelling import odd_character
+from kuntur.core.text_files import text_of
 from kuntur.factory.config import FactoryConfig
 from kuntur.frontend.config import FrontendConfig
 from kuntur.gateway.config import GatewayConfig
 
-_LARGEST_FILE = 16 * 1024**2
 _ROLES = ("frontend", "factory", "gateway")
 _ON_THIS_MACHINE = {"frontend": {}, "factory": {"entries": {"local": {"kind": "local"}}}}
 _PLAIN_WORDS = {
@@ -84,16 +84,9 @@ def load_config(file: Path | None) -> Config:
 
 
 def _read(file: Path) -> dict[str, Any]:
+    text = text_of(file)
     try:
-        with file.open(encoding="utf-8-sig") as stream:
-            text = stream.read(_LARGEST_FILE + 1)
-        if len(text) > _LARGEST_FILE:
-            raise BadInputError(f"{file}: larger than the limit of 16 MB")
         return tomllib.loads(text)
-    except OSError as error:
-        raise BadInputError(f"{file}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise BadInputError(f"{file}: not UTF-8 text; save it as UTF-8") from None
     except RecursionError:
         raise BadInputError(f"{file}: nested too deeply") from None
     except tomllib.TOMLDecodeError as error:

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from kuntur.condor.expr import evaluate
 from kuntur.core.errors import BadInputError
 from kuntur.core.spelling import odd_character
+from kuntur.core.text_files import LARGEST_FILE
 from kuntur.gateway.routes.statements import MACRO, with_earlier
-from kuntur.importers.draft import LARGEST_FILE, Draft, Origin, files_in, lines_of
+from kuntur.importers.draft import Draft, Origin, files_in, lines_of
 
 Lines = list[tuple[Origin, str]]
 

@@ -10,8 +10,7 @@ from pydantic import ValidationError
 
 from kuntur.app.config import Config
 from kuntur.core.errors import BadInputError
-
-LARGEST_FILE = 16 * 2**20
+from kuntur.core.text_files import text_of
 
 
 class Origin(NamedTuple):
@@ -24,17 +23,7 @@ class Origin(NamedTuple):
 
 def lines_of(file: Path) -> list[tuple[Origin, str]]:
     """Without the space around them. Raises BadInputError."""
-    try:
-        with file.open(encoding="utf-8-sig") as stream:
-            text = stream.read(LARGEST_FILE + 1)
-    except OSError as error:
-        raise BadInputError(f"{file}: {error.strerror}") from None
-    except ValueError:
-        text = "\0"
-    if "\0" in text:
-        raise BadInputError(f"{file}: not UTF-8 text; save it as UTF-8")
-    if len(text) > LARGEST_FILE:
-        raise BadInputError(f"{file}: larger than the limit of 16 MB")
+    text = text_of(file)
     return [(Origin(file, number), line.strip()) for number, line in enumerate(text.split("\n"), start=1)]
 
 

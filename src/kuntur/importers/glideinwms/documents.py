@@ -8,7 +8,8 @@ from typing import NamedTuple
 from lxml import etree
 
 from kuntur.core.errors import BadInputError
-from kuntur.importers.draft import LARGEST_FILE, Origin, files_in
+from kuntur.core.text_files import LARGEST_FILE
+from kuntur.importers.draft import Origin, files_in
 
 # In these lists, a later file's item replaces the earlier one that has the same value of this attribute.
 _KEYS = {
