@@ -22,7 +22,8 @@ test: .venv/installed-dev
 	scripts/debian-packages.sh slurmctld slurmd slurm-client munge iproute2 nftables \
 		nordugrid-arc-client nordugrid-arc-plugins-needed 'nordugrid-arc-plugins-arcrest?' \
 		nordugrid-arc-arex time voms-clients xrootd-client xrootd-server \
-		openssh-client openssh-server squid
+		openssh-client openssh-server squid \
+		slurmdbd mariadb-server slapd ldap-utils glue-schema krb5-kdc krb5-admin-server krb5-user zookeeper
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

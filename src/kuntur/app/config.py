@@ -3,12 +3,15 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
+from kuntur.accounting.config import AccountingConfig
 from kuntur.app.network import NetworkConfig
+from kuntur.app.pool_config import BuiltinPoolConfig
+from kuntur.catalog.config import CatalogConfig
 from kuntur.condor.config import CondorConfig
 from kuntur.core.accounts import AccountsConfig
 from kuntur.core.errors import BadInputError
@@ -18,8 +21,14 @@ from kuntur.core.text_files import text_of
 from kuntur.factory.config import FactoryConfig
 from kuntur.frontend.config import FrontendConfig
 from kuntur.gateway.config import GatewayConfig
+from kuntur.policy.drain.config import DrainConfig
+from kuntur.policy.kerberos.config import KerberosConfig
+from kuntur.policy.rules.config import PolicyConfig
+from kuntur.policy.schedds.config import ScheddsConfig
+from kuntur.policy.worker.config import WorkerConfig
 
-_ROLES = ("frontend", "factory", "gateway")
+_ROLES = ("frontend", "factory", "gateway", "pool", "worker", "accounting", "catalog")
+_POLICY = ("policy", "schedds", "kerberos", "drain")
 _ON_THIS_MACHINE = {"frontend": {}, "factory": {"entries": {"local": {"kind": "local"}}}}
 _PLAIN_WORDS = {
     "missing": "is missing",
@@ -39,18 +48,59 @@ class Config(Section):
     frontend: FrontendConfig | None = None
     factory: FactoryConfig | None = None
     gateway: GatewayConfig | None = None
+    pool: BuiltinPoolConfig | None = None
+    worker: WorkerConfig | None = None
+    policy: PolicyConfig | None = None
+    schedds: ScheddsConfig | None = None
+    kerberos: KerberosConfig | None = None
+    drain: DrainConfig | None = None
+    accounting: AccountingConfig | None = None
+    catalog: CatalogConfig | None = None
     network: NetworkConfig | None = None
     condor: CondorConfig = Field(default_factory=CondorConfig)
     accounts: AccountsConfig = Field(default_factory=AccountsConfig)
 
-    @property
-    def roles(self) -> list[str]:
-        return [role for role in _ROLES if getattr(self, role)]
+    @model_validator(mode="after")
+    def _one_pool(self) -> Self:
+        if self.pool and self.frontend and self.frontend.pool:
+            raise ValueError("[pool] is the built-in pool, and [frontend.pool] an existing one; keep one")
+        if self.worker and not self.worker.collector and self.frontend and self.frontend.pool:
+            raise ValueError("worker.collector is missing: there is no built-in pool to join")
+        return self
 
     @property
-    def pilot_roles(self) -> list[str]:
-        """They share one condor_master. The gateway has its own."""
-        return [role for role in self.roles if role != "gateway"]
+    def sections(self) -> list[str]:
+        return [name for name in (*_ROLES, *_POLICY) if getattr(self, name)]
+
+    @property
+    def services(self) -> list[str]:
+        """Those of the roles. The policy has its own."""
+        return [name for name in ("frontend", "factory", "gateway", "accounting") if getattr(self, name)]
+
+    @property
+    def main_services(self) -> list[str]:
+        """They share one condor_master. The gateway has its own, and so has the worker."""
+        return [name for name in self.services if name != "gateway"]
+
+    @property
+    def has_collector(self) -> bool:
+        central = self.catalog and self.catalog.is_central
+        return bool(self.frontend or self.factory or self.has_builtin_pool or central)
+
+    @property
+    def has_main_master(self) -> bool:
+        return self.has_collector or bool(self.main_services)
+
+    @property
+    def has_builtin_pool(self) -> bool:
+        if self.frontend:
+            return self.frontend.pool is None
+        return bool(self.pool or (self.worker and not self.worker.collector))
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether the built-in pool has users other than its owner."""
+        return bool(self.pool and self.pool.users)
 
     def require_gateway(self) -> GatewayConfig:
         if self.gateway is None:
@@ -58,15 +108,12 @@ class Config(Section):
         return self.gateway
 
     def require_frontend(self) -> FrontendConfig:
-        if self.frontend is None:
+        """A pool of workers alone is questioned as by a frontend with no entries."""
+        if self.frontend is None and not self.has_builtin_pool:
             raise BadInputError(
                 "the configuration has no [frontend] section, and so no queue of jobs; add one"
             )
-        return self.frontend
-
-    @property
-    def has_builtin_pool(self) -> bool:
-        return self.frontend is not None and self.frontend.pool is None
+        return self.frontend or FrontendConfig()
 
 
 def load_config(file: Path | None) -> Config:

@@ -2,17 +2,8 @@
 
 from kuntur.app import knobs
 from kuntur.app.instance import Instance
-from kuntur.app.network import LOOPBACK
 from kuntur.gateway.config import GatewayConfig
 from kuntur.pilot.knobs import ISOLATED, render
-
-# Then the master has only the service to talk to.
-_NO_SCHEDD = {
-    "COLLECTOR_HOST": "",
-    "USE_SHARED_PORT": "false",
-    "NETWORK_INTERFACE": LOOPBACK,
-    "TCP_FORWARDING_HOST": "",
-}
 
 
 def gateway_config(instance: Instance, config: GatewayConfig) -> str:
@@ -29,7 +20,7 @@ def gateway_config(instance: Instance, config: GatewayConfig) -> str:
         **knobs.security(premises.folder / "secrets", premises.domain, owners),
         **knobs.daemons(own, ["gateway"], premises.condor / "log", premises.folder / "service"),
         **knobs.POOL,
-        **({} if "condor" in config.doors else _NO_SCHEDD),
+        **({} if "condor" in config.doors else knobs.NO_COLLECTOR),
     }
     if "condor" in config.doors:
         from kuntur.gateway.schedd.setup import door_knobs

@@ -17,10 +17,12 @@ from kuntur.core.errors import KunturError
 from kuntur.factory.premises import FactoryPremises
 from kuntur.frontend.premises import FrontendPremises
 from kuntur.gateway.premises import GatewayPremises
+from kuntur.policy.host import Host
 
 
 def ports_of(config: Config) -> tuple[str, ...]:
-    return PORTS[:2] * bool(config.pilot_roles) + PORTS[2:] * bool(config.gateway)
+    pilots = bool(config.frontend or config.factory)
+    return PORTS[:1] * config.has_collector + PORTS[1:2] * pilots + PORTS[2:] * bool(config.gateway)
 
 
 class Instance(BaseModel):
@@ -46,6 +48,8 @@ class Instance(BaseModel):
     gateway_condor_port: int = 0
     gateway_runtime: Runtime | None = None
     gateway_accounts: tuple[Account, ...] = ()  # the service's and the guest's
+    policy_services: tuple[str, ...] = ()
+    worker_services: tuple[str, ...] = ()
 
     @classmethod
     def load(cls, layout: Layout) -> "Instance | None":
@@ -79,6 +83,23 @@ class Instance(BaseModel):
         frontend = self.config.frontend
         config_file = self.layout.pool_config if frontend and frontend.pool else self.layout.condor_config
         return Tools(self.runtime, config_file, frontend.query_timeout if frontend else self.tools.timeout)
+
+    @property
+    def worker_tools(self) -> Tools:
+        return Tools(self.runtime, self.layout.worker / "condor_config")
+
+    @property
+    def pool_host(self) -> Host:
+        """The built-in pool, as the policy sees it."""
+        layout, daemons = self.layout, frozenset({"COLLECTOR", "NEGOTIATOR", "SCHEDD"})
+        places = (layout.condor / "policy", self.tools, layout.logs, layout.condor / "lock")
+        return Host(*places, daemons, self.services_account, self.config.is_shared)
+
+    @property
+    def services(self) -> list[str]:
+        """By the names that their processes are found under."""
+        workers = (f"worker-{name}" for name in self.worker_services)
+        return [*self.config.services, *self.policy_services, *workers]
 
     @property
     def issuer(self) -> SigningKey:
@@ -132,14 +153,16 @@ class Instance(BaseModel):
     @property
     def frontend_premises(self) -> FrontendPremises:
         pool = self.config.frontend and self.config.frontend.pool
+        several = bool(self.config.pool and self.config.pool.schedds > 1)
         return FrontendPremises(
             folder=self.layout.role("frontend"),
             tools=self.pool_tools,
             collector=pool.collector if pool else f"{self.host}:{self.port}",
-            queue_log=None if pool else self.layout.queue_log,
+            queue_log=None if pool or several else self.layout.queue_log,
             signing_key=self.layout.signing_key,
             domain=self.domain,
             revoked=self.layout.revoked,
             instance=self.id,
             has_factory=bool(self.config.factory),
+            has_several_schedds=several,
         )

@@ -2,52 +2,57 @@
 
 from pathlib import Path
 
+from kuntur.app.accounting_role import accounting_knobs
+from kuntur.app.catalog_role import catalog_daemons
 from kuntur.app.instance import Instance
+from kuntur.app.joining import joining
+from kuntur.app.network import LOOPBACK
+from kuntur.app.pool_knobs import more_schedds, sharing
 from kuntur.app.vo_knobs import vo_collectors
-from kuntur.auth.idtokens import pilot_identity
-from kuntur.auth.revocation import revocation_expression, revoked
 from kuntur.condor.runtime import Runtime
 from kuntur.core.accounts import Account
 from kuntur.frontend.config import PoolConfig
-from kuntur.pilot.knobs import ISOLATED, render, verbatim
+from kuntur.pilot.knobs import ISOLATED, log_mark, render, verbatim
 
 _FAMILY = "condor@family, condor@parent, condor@child"
-_WHO = "AuthenticatedIdentity"
-# The right to advertise a startd lets in an ad of any type, such as a request to the factory.
-_PILOTS_ADS = (
-    f'(regexp("@(pilots|cloud)[.]", {_WHO}) =!= true || regexp("^(Machine|Slot|StartD)$", MyType)) && '
-    f'(regexp("@cloud[.]", {_WHO}) =!= true || GLIDEIN_Entry_Name =?= splitUserName({_WHO})[0])'
-)
 HEADER = "# Written by Kuntur at each start. Put changes under [condor.settings] in kuntur.toml.\n"
+# Then the master has only its services to talk to.
+NO_COLLECTOR = {
+    "COLLECTOR_HOST": "",
+    "USE_SHARED_PORT": "false",
+    "NETWORK_INTERFACE": LOOPBACK,
+    "TCP_FORWARDING_HOST": "",
+}
 
 
-def daemon_config(instance: Instance, more_daemons: list[str], more: dict[str, object]) -> str:
-    layout, owner = instance.layout, f"{instance.services_account.name}@{instance.domain}"
-    collectors, their_settings = vo_collectors(instance, f"{owner}, {_FAMILY}", _mark(layout.logs))
-    own = [
-        "SHARED_PORT",
-        "COLLECTOR",
-        *(["NEGOTIATOR", "SCHEDD"] if instance.config.has_builtin_pool else []),
+def daemon_config(instance: Instance, more_daemons: list[str], more: dict[str, object], policy: str) -> str:
+    layout, config, account = instance.layout, instance.config, instance.services_account
+    owners = ", ".join(f"{name}@{instance.domain}" for name in (account.name, *["root"] * config.is_shared))
+    ours = f"{owners}, {_FAMILY}"
+    own = ["SHARED_PORT", "COLLECTOR"] * config.has_collector + [
+        "NEGOTIATOR",
+        "SCHEDD",
+    ] * config.has_builtin_pool
+    parts = [
+        joining(instance, ours),
+        vo_collectors(instance, ours),
+        catalog_daemons(instance, ours),
+        more_schedds(instance),
+        (more_daemons, more),
     ]
-    pilots = ", ".join(pilot_identity("*", instance.domain, cloud=cloud) for cloud in (False, True))
+    own += [name for names, _ in parts for name in names]
     knobs = {
         **ISOLATED,
-        **places(instance.runtime, layout.condor, instance.services_account),
+        **places(instance.runtime, layout.condor, account),
         **network(instance, instance.port),
-        **security(layout.secrets, instance.domain, owner),
-        "ALLOW_ADVERTISE_STARTD": f"{owner}, {_FAMILY}, {pilots}",
-        # The right to advertise would otherwise bring the right to read every job and ad.
-        "DENY_READ": pilots,
-        "COLLECTOR_REQUIREMENTS": _PILOTS_ADS,
-        "SEC_TOKEN_REVOCATION_EXPR": revocation_expression(revoked(layout.revoked)),
-        **daemons(
-            own + collectors + more_daemons,
-            instance.config.pilot_roles,
-            layout.logs,
-            layout.condor / "service",
-        ),
+        **security(layout.secrets, instance.domain, owners),
+        **daemons(own, config.main_services, layout.logs, layout.condor / "service"),
+        **POOL,
+        **({} if config.has_collector else NO_COLLECTOR),
     }
-    return HEADER + render(knobs | POOL | their_settings | more) + render(instance.config.condor.settings)
+    # Each may extend a setting of an earlier one.
+    layers = [knobs, *(settings for _, settings in parts), sharing(instance), accounting_knobs(instance)]
+    return HEADER + "".join(map(render, layers)) + policy + render(config.condor.settings)
 
 
 def link_config(instance: Instance, factory: str) -> str:
@@ -119,13 +124,8 @@ def security(folder: Path, domain: str, owners: str) -> dict[str, object]:
     }
 
 
-def _mark(logs: Path) -> str:
-    """The log folder among its arguments marks a process as this instance's."""
-    return "-log '{}'".format(verbatim(logs).replace("'", "''").replace('"', '""'))
-
-
 def daemons(own: list[str], services: list[str], logs: Path, script: Path) -> dict[str, object]:
-    roles, mark = [role.upper() for role in services], _mark(logs)
+    roles, mark = [role.upper() for role in services], log_mark(logs)
     return {
         "DAEMON_LIST": " ".join(["MASTER", *own, *roles]),
         **dict.fromkeys(roles, verbatim(script)),

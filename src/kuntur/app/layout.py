@@ -1,4 +1,4 @@
-"""Where an instance keeps things. Every folder in it but the gateway's is closed to other accounts."""
+"""Where an instance keeps things. Its folders are closed to other accounts, but for those that jobs and users need."""
 
 import hashlib
 import json
@@ -35,7 +35,7 @@ class Layout:
 
     @property
     def condor(self) -> Path:
-        return self.root / "condor"
+        return self.role("condor").resolve()
 
     @property
     def condor_config(self) -> Path:
@@ -83,15 +83,29 @@ class Layout:
         return self.gateway / "condor/log"
 
     @property
+    def worker(self) -> Path:
+        return self.role("worker").resolve()
+
+    @property
+    def worker_logs(self) -> Path:
+        return self.worker / "log"
+
+    @property
     def outside(self) -> Path:
-        """The start of the name of a gateway's folder that cannot be in the instance's."""
+        """The start of the name of an open folder that cannot be in the instance's."""
         return Path("/var/lib/kuntur", hashlib.sha256(bytes(self.root)).hexdigest()[:8])
 
-    def log_of(self, role: str) -> Path:
-        return (self.gateway / "state" if role == "gateway" else self.logs) / f"{role}.log"
+    def log_of(self, service: str) -> Path:
+        return self._file_of(service, "log", "log")
 
-    def ready_file(self, role: str) -> Path:
-        return (self.gateway / "state" if role == "gateway" else self.condor / "lock") / f"{role}.ready"
+    def ready_file(self, service: str) -> Path:
+        return self._file_of(service, "lock", "ready")
+
+    def _file_of(self, service: str, folder: str, suffix: str) -> Path:
+        if service == "gateway":
+            return self.gateway / f"state/gateway.{suffix}"
+        family = self.worker if service.startswith("worker-") else self.condor
+        return family / folder / f"{service.removeprefix('worker-')}.{suffix}"
 
     def recorded(self, key: str) -> Any:
         """A fact from the last start, if there was one and its record can be read."""

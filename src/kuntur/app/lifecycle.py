@@ -15,8 +15,10 @@ from kuntur.app import prepare
 from kuntur.app.config import Config
 from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout
+from kuntur.app.pool_knobs import spools
 from kuntur.app.preflight import preflight
 from kuntur.app.processes import await_end, find_processes, is_alive, masters, send, with_descendants
+from kuntur.app.worker_files import worker_is_ready
 from kuntur.condor.debian import Progress
 from kuntur.condor.tools import Tools
 from kuntur.core.errors import KunturError
@@ -58,11 +60,13 @@ def is_whole(layout: Layout) -> bool:
 def _families(instance: Instance) -> list[tuple[Tools, Path, Path, list[str]]]:
     """For each master: its tools, its logs, the folder for what it prints, and the words to start it with."""
     layout, families = instance.layout, []
-    if instance.config.pilot_roles:
-        prefix = instance.services_account.prefix(as_service=True)
+    if instance.config.has_main_master:  # with several users it keeps root, to act as each job's owner
+        prefix = [] if instance.config.is_shared else instance.services_account.prefix(as_service=True)
         families.append((instance.tools, layout.logs, layout.logs, prefix))
     if instance.config.gateway:  # it keeps root, so that its schedd touches each job's files as their owner
         families.append((instance.gateway_premises.tools, layout.gateway_logs, layout.gateway, []))
+    if instance.config.worker:
+        families.append((instance.worker_tools, layout.worker_logs, layout.worker_logs, []))
     return families
 
 
@@ -81,7 +85,7 @@ def start(
     stop(layout)
     while_stopped()
     instance = prepare.with_free_ports(instance)
-    prepare.write_files(instance)
+    instance = prepare.write_files(instance)
     if config.frontend and config.frontend.pool:
         _greet_pool(instance, config.frontend.pool.collector)
     try:
@@ -125,9 +129,11 @@ def _await_ready(instance: Instance, started: dict[Path, psutil.Process]) -> Non
     )
 
     def ready() -> bool:
-        if not all(layout.ready_file(role).exists() for role in config.roles):
+        if not all(layout.ready_file(role).exists() for role in instance.services):
             return False
-        return all(_count(tools, "false") is not None for tools in schedds)
+        if not all(_count(tools, "false") is not None for tools in schedds):
+            return False
+        return _has_every_schedd(instance) and (not config.worker or worker_is_ready(instance))
 
     def is_broken(logs: Path, master: psutil.Process) -> bool:
         text = (logs / "MasterLog").read_text(errors="replace") if (logs / "MasterLog").exists() else ""
@@ -141,8 +147,15 @@ def _await_ready(instance: Instance, started: dict[Path, psutil.Process]) -> Non
         raise KunturError(f"the instance did not start. From its logs in {folders}:\n{_last_words(layout)}")
 
 
+def _has_every_schedd(instance: Instance) -> bool:
+    if not instance.frontend_premises.has_several_schedds:
+        return True
+    return len(instance.tools.ads("condor_status", "-schedd", attributes=["Name"])) >= len(spools(instance))
+
+
 def _last_words(layout: Layout) -> str:
-    folders = (layout.logs, layout.gateway_logs, layout.gateway, layout.log_of("gateway").parent)
+    folders = [layout.condor, layout.logs, layout.worker_logs, layout.gateway_logs, layout.gateway]
+    folders += [layout.log_of("gateway").parent, layout.condor / "policy", layout.worker / "policy"]
     patterns = ("*.stderr", "[!a]*.log", "*Log")  # all but the audit log
     files = [file for folder in folders for pattern in patterns for file in sorted(folder.glob(pattern))]
     lines = [
@@ -172,8 +185,9 @@ def stop(layout: Layout) -> None:
         for process in family:
             send(process, signal.SIGKILL)
         await_end(family, _STOP_TIMEOUT)
-    for ready in (*layout.ready_file("*").parent.glob("*.ready"), layout.ready_file("gateway")):
-        ready.unlink(missing_ok=True)
+    for service in ("any", "worker-any", "gateway"):
+        for ready in layout.ready_file(service).parent.glob("*.ready"):
+            ready.unlink(missing_ok=True)
 
 
 def take_down(layout: Layout) -> None:

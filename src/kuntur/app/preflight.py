@@ -8,8 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from kuntur.app import network
+from kuntur.app.accounting_role import check_accounting
+from kuntur.app.catalog_role import check_catalog
 from kuntur.app.config import Config
 from kuntur.app.gateway_checks import check_gateway
+from kuntur.app.policy_files import check_policy
 from kuntur.auth.idtokens import read_token
 from kuntur.batch.backend import Place, backend_class
 from kuntur.condor.pilot_keys import Shipments
@@ -33,13 +36,14 @@ def preflight(config: Config, file: Path | None) -> list[str]:
         warnings += _check_reach(config, entries)
         if config.gateway:
             warnings += check_gateway(config, config.gateway)
+        warnings += check_policy(config) + check_accounting(config) + check_catalog(config)
     except BadInputError as error:
         raise BadInputError(f"{file}: {error}") from None
-    if not config.pilot_roles:
+    if not (config.frontend or config.factory):
         return warnings
     if not config.frontend and not (config.factory and config.factory.frontends):
         warnings.append("there is no [frontend] section, so nothing will ask for pilots")
-    if not entries and not (config.frontend and config.frontend.factories):
+    if not entries and not config.worker and not (config.frontend and config.frontend.factories):
         warnings.append("there is no entry under [factory.entries], so no job can run")
     return warnings
 
@@ -50,6 +54,8 @@ def _check_host(config: Config) -> None:
         raise BadInputError(f"condor.path: {path} has no sbin/condor_master")
     if tarball and "://" not in tarball and not Path(tarball).is_file():
         raise BadInputError(f"condor.tarball: there is no file {tarball}")
+    if config.is_shared and os.getuid() != 0:
+        raise BadInputError("pool.users: only root can run jobs for other accounts")
     for key, name in config.accounts.model_dump(exclude_defaults=True).items():
         if not account_exists(name):
             raise BadInputError(f'accounts.{key}: there is no account "{name}" on this host')

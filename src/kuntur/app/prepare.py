@@ -7,12 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from kuntur.app import knobs, network
+from kuntur.app.catalog_role import write_catalog_files
 from kuntur.app.config import Config
-from kuntur.app.gateway_files import open_runtime, write_gateway_files
+from kuntur.app.gateway_files import write_gateway_files
 from kuntur.app.grid_knobs import grid_daemons, prepare_grid
 from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout
+from kuntur.app.open_places import open_folder, open_place, open_runtime
+from kuntur.app.policy_files import whole_policy
+from kuntur.app.pool_knobs import spools
 from kuntur.app.processes import service_script
+from kuntur.app.worker_files import write_worker_files
 from kuntur.auth.idtokens import read_token
 from kuntur.condor.debian import Progress
 from kuntur.condor.runtime import find_runtime
@@ -21,6 +26,7 @@ from kuntur.core.errors import BadInputError, KunturError
 from kuntur.core.files import private_folder, write_atomically
 from kuntur.core.ports import free_port, is_free
 from kuntur.core.waiting import wait_until
+from kuntur.policy.host import Fragment
 
 
 def claim_folder(root: Path) -> None:
@@ -50,6 +56,9 @@ def design(layout: Layout, config: Config, config_file: Path | None, progress: P
         raise BadInputError(
             f"{layout.root} and the jobs in it belong to {was}; use another --dir for {services.name}"
         )
+    if previous and previous.config.is_shared != config.is_shared and previous.config.has_main_master:
+        was = "a pool with" if previous.config.is_shared else "an instance without"
+        raise BadInputError(f"{layout.root} holds {was} pool.users, and its jobs; use another --dir")
     public, own = config.network.addresses() if config.network else (network.LOOPBACK, network.LOOPBACK)
     ports: dict[str, Any] = {key: getattr(config.network, key, None) or 0 for key in network.PORTS}
     for key in (key for key in network.PORTS if not ports[key]):
@@ -65,7 +74,7 @@ def design(layout: Layout, config: Config, config_file: Path | None, progress: P
         config_file=config_file and config_file.absolute(),
         config=config,
         environment={name: os.environ[name] for name in ("SLURM_CONF",) if name in os.environ},
-        runtime=runtime,
+        runtime=open_runtime(runtime) if config.is_shared or config.worker else runtime,
         pilot_bundle=runtime.pilot_bundle() if config.factory else None,
         services_account=services,
         pilots_account=pilots,
@@ -111,25 +120,49 @@ def with_free_ports(instance: Instance) -> Instance:
     return instance
 
 
-def write_files(instance: Instance) -> None:
-    layout, owner = instance.layout, instance.services_account.uid
-    folders = [layout.condor, layout.logs, layout.condor / "spool", layout.condor / "lock", layout.secrets]
-    for folder in (*folders, layout.secrets / "keys", *map(layout.role, instance.config.pilot_roles)):
+def write_files(instance: Instance) -> Instance:
+    """Returns it with the services that the policy adds."""
+    layout, config, owner = instance.layout, instance.config, instance.services_account.uid
+    if config.is_shared:
+        open_place(instance, "condor")
+    for folder in (layout.condor, layout.logs, layout.condor / "lock", *spools(instance).values()):
+        if config.is_shared:
+            open_folder(folder, owner=0 if folder == layout.condor else owner)
+        else:
+            private_folder(folder, owner)
+    for folder in (layout.secrets, layout.secrets / "keys", *map(layout.role, config.main_services)):
         private_folder(folder, owner)
     write_atomically(layout.record, instance.model_dump_json(indent=2))
-    if instance.config.gateway:
-        write_gateway_files(instance, instance.config.gateway)
-    if not instance.config.pilot_roles:
-        return
+    if config.gateway:
+        write_gateway_files(instance, config.gateway)
+    policy = whole_policy(config, instance.pool_host) if config.has_builtin_pool else Fragment()
+    if config.has_main_master:
+        _write_main_files(instance, policy)
+    workers = write_worker_files(instance) if config.worker else ()
+    write_catalog_files(instance)
+    instance = instance.model_copy(update={"policy_services": policy.services, "worker_services": workers})
+    write_atomically(layout.record, instance.model_dump_json(indent=2))
+    return instance
+
+
+def _write_main_files(instance: Instance, policy: Fragment) -> None:
+    layout, account, shared = instance.layout, instance.services_account, instance.config.is_shared
+    owner = account.uid
     prepare_grid(instance)
-    write_atomically(layout.condor_config, knobs.daemon_config(instance, *grid_daemons(instance)))
-    write_atomically(layout.condor / "service", service_script(layout, layout.logs), 0o700, owner)
-    key = layout.signing_key
-    if not key.exists():
-        write_atomically(key, secrets.token_hex(32), owner=owner)
-    _hand_out(
-        instance, "tokens", instance.issuer.token(f"{instance.services_account.name}@{instance.domain}")
+    policy.write_files()
+    settings = knobs.daemon_config(instance, *grid_daemons(instance), policy.knobs)
+    write_atomically(layout.condor_config, settings, 0o644 if shared else 0o600)
+    # A shared pool's master is root, which runs nothing that the services' account could rewrite.
+    script = service_script(
+        layout, layout.condor if shared else layout.logs, account.prefix(as_service=True) * shared
     )
+    write_atomically(layout.condor / "service", script, 0o755, 0 if shared else owner)
+    if not layout.signing_key.exists():
+        write_atomically(layout.signing_key, secrets.token_hex(32), owner=0 if shared else owner)
+    _hand_out(instance, "tokens", instance.issuer.token(f"{account.name}@{instance.domain}"))
+    if shared:  # or else root's jobs would be the services' account's, and run as that
+        token = instance.issuer.token(f"root@{instance.domain}")
+        write_atomically(layout.secrets / "tokens/root/token", token + "\n")
     if instance.config.frontend and (pool := instance.config.frontend.pool):
         write_atomically(layout.pool_config, knobs.pool_client_config(instance, pool))
         _hand_out(instance, "pool-tokens", read_token(pool.token_file))

@@ -5,6 +5,7 @@ import itertools
 import os
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import psutil
@@ -13,11 +14,15 @@ from kuntur.app.layout import Layout
 from kuntur.core.waiting import wait_until
 
 SERVICE_MODULE = "kuntur.app.serve"
+_POLICY_MODULE = "kuntur.policy.serve"
+_FAMILIES = ("", "gateway-", "worker-")
 
 
-def service_script(layout: Layout, errors: Path) -> str:
+def service_script(layout: Layout, errors: Path, prefix: Sequence[str] = ()) -> str:
     """The master would start Python under its bare name, and Python would then miss its environment."""
-    serve = shlex.join(["env", f"KUNTUR_DIR={layout.root}", sys.executable, "-P", "-m", SERVICE_MODULE])
+    serve = shlex.join(
+        [*prefix, "env", f"KUNTUR_DIR={layout.root}", sys.executable, "-P", "-m", SERVICE_MODULE]
+    )
     return f'#!/bin/sh\nexec {serve} "$@" 2>>{shlex.quote(str(errors))}/"$1.stderr"\n'
 
 
@@ -25,10 +30,11 @@ def find_processes(layout: Layout) -> dict[str, list[psutil.Process]]:
     """By name, such as master, gateway-schedd or frontend; the oldest first, since daemons fork helpers."""
     found: dict[str, list[psutil.Process]] = {}
     owner = layout.logs.stat().st_uid if layout.logs.exists() else os.getuid()
-    families = {layout.logs: "", layout.gateway_logs: "gateway-"}
+    families = dict(zip((layout.logs, layout.gateway_logs, layout.worker_logs), _FAMILIES, strict=True))
     if not layout.record.exists():  # the folder may have been removed, and with it the link
-        outside = layout.outside.parent.glob(f"{layout.outside.name}-*")
-        families |= {folder / "condor/log": "gateway-" for folder in outside}
+        for folder in layout.outside.parent.glob(f"{layout.outside.name}-*"):
+            own = "worker-" if folder.name.endswith("-worker") else ""
+            families |= {folder / "log": own, folder / "condor/log": "gateway-"}
     marks = {(b"-log", bytes(logs)): family for logs, family in families.items()}
     marks |= {(b"-L", bytes(logs / "ProcLog")): family for logs, family in families.items()}
     owners = {owner, *(each["uid"] for each in (layout.recorded("gateway_accounts") or ())[:1]), os.getuid()}
@@ -45,12 +51,16 @@ def find_processes(layout: Layout) -> dict[str, list[psutil.Process]]:
 
 
 def masters(found: dict[str, list[psutil.Process]]) -> list[psutil.Process]:
-    return [found[name][0] for name in ("master", "gateway-master") if name in found]
+    return [found[f"{family}master"][0] for family in _FAMILIES if f"{family}master" in found]
 
 
 def _name(words: list[str], family: str) -> str | None:
     if SERVICE_MODULE in words:
         return words[words.index("-log") - 1]
+    if _POLICY_MODULE in words:
+        return family + words[words.index("-log") - 1]
+    if "-local-name" in words:
+        return family + words[words.index("-local-name") + 1].lower()
     programs = (Path(word).name for word in words[:4])  # its own name may follow a loader's
     return next(
         (family + name.removeprefix("condor_") for name in programs if name.startswith("condor_")), None

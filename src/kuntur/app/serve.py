@@ -1,7 +1,5 @@
 """One role of an instance as a service. condor_master runs: serve ROLE -log FOLDER"""
 
-import logging
-import logging.handlers
 import os
 import sys
 from pathlib import Path
@@ -10,7 +8,7 @@ from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout
 from kuntur.condor.heartbeat import Heartbeat
 from kuntur.core.errors import KunturError
-from kuntur.core.service import Alarm, Role, run_service
+from kuntur.core.service import Alarm, Role, log_to, run_service, service_process
 
 
 def _role(name: str, instance: Instance, alarm: Alarm) -> Role:
@@ -23,15 +21,11 @@ def _role(name: str, instance: Instance, alarm: Alarm) -> Role:
         from kuntur.frontend.service import Frontend
 
         return Frontend(instance.config.frontend, instance.frontend_premises, alarm)
+    if name == "accounting" and instance.config.accounting:
+        from kuntur.app.accounting_role import accounting_service
+
+        return accounting_service(instance, alarm)
     raise KunturError(f"the instance has no role {name}")
-
-
-def _log_to(file: Path) -> None:
-    handler = logging.handlers.RotatingFileHandler(file, maxBytes=10 * 1024**2, backupCount=1)
-    logging.basicConfig(
-        handlers=[handler], level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s"
-    )
-    logging.getLogger("httpx").setLevel(logging.WARNING)  # a URL may hold a secret
 
 
 def _serve_gateway(instance: Instance) -> None:
@@ -40,7 +34,7 @@ def _serve_gateway(instance: Instance) -> None:
     layout, alarm = instance.layout, Alarm()
     log_file, ready_file = layout.log_of("gateway"), layout.ready_file("gateway")
     gateway = Gateway(instance.config.require_gateway(), instance.gateway_premises)
-    _log_to(log_file)  # not as root
+    log_to(log_file)  # not as root
     heartbeat = Heartbeat()
     gateway.start(alarm)
     run_service(gateway, alarm, heartbeat, ready_file.touch)
@@ -49,7 +43,7 @@ def _serve_gateway(instance: Instance) -> None:
 
 def _serve(name: str, layout: Layout) -> None:
     if name != "gateway":
-        _log_to(layout.log_of(name))
+        log_to(layout.log_of(name))
     instance = Instance.load(layout)
     if instance is None:
         raise KunturError(f"{layout.record} is missing")
@@ -59,15 +53,5 @@ def _serve(name: str, layout: Layout) -> None:
     return run_service(_role(name, instance, alarm), alarm, Heartbeat(), layout.ready_file(name).touch)
 
 
-def main() -> None:
-    os.umask(0o077)
-    try:
-        _serve(sys.argv[1], Layout(Path(os.environ.pop("KUNTUR_DIR"))))
-    except Exception as error:
-        logging.error("%s", error, exc_info=not isinstance(error, KunturError))
-        os._exit(1)
-    os._exit(0)  # without waiting for a thread whose call hangs
-
-
 if __name__ == "__main__":
-    main()
+    service_process(lambda: _serve(sys.argv[1], Layout(Path(os.environ.pop("KUNTUR_DIR")))))

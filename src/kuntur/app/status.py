@@ -5,9 +5,11 @@ from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
+from kuntur.app.accounting_role import accounting_problems
+from kuntur.app.catalog_role import catalog_problems
 from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout
-from kuntur.app.processes import find_processes
+from kuntur.app.processes import find_processes, masters
 from kuntur.core.errors import KunturError
 from kuntur.factory.ledger import Ledger
 from kuntur.factory.records import Failure, Phase, Pilot
@@ -75,10 +77,11 @@ def status_of(layout: Layout) -> Status:
     status = Status(str(layout.root))
     if (instance := Instance.load(layout)) is None:
         return status
-    found = {name: Process(name, same[0].pid) for name, same in find_processes(layout).items()}
-    roles = instance.config.roles
+    processes = find_processes(layout)
+    found = {name: Process(name, same[0].pid) for name, same in processes.items()}
+    roles = instance.services
     status.ports = instance.ports
-    status.running = "master" in found or "gateway-master" in found
+    status.running = bool(masters(processes))
     status.services = [found[role] for role in roles if role in found]
     status.daemons = [process for name, process in found.items() if name not in roles]
     if instance.factory_premises.ledger.exists():
@@ -90,6 +93,8 @@ def status_of(layout: Layout) -> Status:
             f"the {role} is not running; see `kuntur logs {role}`" for role in roles if role not in found
         ]
         _count_jobs(instance, status)
+        status.problems += catalog_problems(instance)
+    status.problems += accounting_problems(instance)
     if frontend := instance.config.frontend:
         status.problems += credential_warnings(frontend)
         if frontend.factories and status.running:
@@ -168,7 +173,7 @@ def _ended(pilot: Pilot) -> EndedPilot:
 
 
 def _count_jobs(instance: Instance, status: Status) -> None:
-    if instance.config.frontend is None:
+    if not (instance.config.frontend or instance.config.has_builtin_pool):
         return
     premises = replace(instance.frontend_premises, tools=replace(instance.pool_tools, timeout=_PATIENCE))
 
@@ -183,7 +188,7 @@ def _count_jobs(instance: Instance, status: Status) -> None:
         with ThreadPoolExecutor(16) as threads:
             counts = [
                 count
-                for count in threads.map(count, find_schedds(instance.config.frontend, premises))
+                for count in threads.map(count, find_schedds(instance.config.require_frontend(), premises))
                 if count
             ]
     except KunturError as error:

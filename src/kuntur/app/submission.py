@@ -11,7 +11,7 @@ from kuntur.app.instance import Instance
 from kuntur.condor.events import JobLog, Stage
 from kuntur.core.errors import BadInputError, KunturError
 from kuntur.core.files import private_folder
-from kuntur.frontend.schedds import find_schedds
+from kuntur.frontend.schedds import Schedd, find_schedds
 from kuntur.pilot.knobs import verbatim
 from kuntur.pilot.script import run_script
 
@@ -24,6 +24,8 @@ class Submission:
     def __init__(self, instance: Instance, schedd_name: str | None) -> None:
         self.instance = instance
         schedds = find_schedds(instance.config.require_frontend(), instance.frontend_premises, schedd_name)
+        if instance.config.has_builtin_pool and not schedd_name:
+            schedds = [Schedd(instance.tools, None)]  # the one that plain condor_submit finds
         if len(schedds) != 1:
             names = ", ".join(str(schedd.name) for schedd in schedds) or "none"
             raise BadInputError(f"choose a schedd with --schedd; the pool has {names}")

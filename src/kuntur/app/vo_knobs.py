@@ -2,10 +2,10 @@
 
 from kuntur.app.instance import Instance
 from kuntur.factory.premises import socket_name
-from kuntur.pilot.knobs import verbatim
+from kuntur.pilot.knobs import log_mark, verbatim
 
 
-def vo_collectors(instance: Instance, ours: str, mark: str) -> tuple[list[str], dict[str, object]]:
+def vo_collectors(instance: Instance, ours: str) -> tuple[list[str], dict[str, object]]:
     """Their names, for the master, and their settings."""
     names, settings = [], dict[str, object]()
     for vo in instance.config.factory.frontends if instance.config.factory else ():
@@ -22,6 +22,9 @@ def vo_collectors(instance: Instance, ours: str, mark: str) -> tuple[list[str], 
             "ALLOW_DAEMON": both,
             "ALLOW_ADVERTISE_STARTD": ours,
         }
-        settings |= {name: "$(COLLECTOR)", f"{name}_ARGS": f'"-f -sock {socket_name(vo)} {mark}"'}
+        settings |= {
+            name: "$(COLLECTOR)",
+            f"{name}_ARGS": f'"-f -sock {socket_name(vo)} {log_mark(instance.layout.logs)}"',
+        }
         settings |= {f"{name}.{key}": value for key, value in own.items()}
     return names, settings

@@ -53,7 +53,7 @@ def check(context: Context, file: Path | None, as_json: bool) -> None:
         return
     for warning in warnings:
         say(f"warning: {warning}")
-    show(f"{file or 'The built-in configuration'} is valid: {' and '.join(config.roles)}.")
+    show(f"{file or 'The built-in configuration'} is valid: {' and '.join(config.sections)}.")
     if config.gateway:
         routes = config.gateway.routes
         queues = [

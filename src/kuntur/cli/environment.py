@@ -26,8 +26,11 @@ _gateway_option = click.option(
 
 
 def _tools(instance: "Instance", factory: bool, gateway: bool) -> "Tools":
-    if gateway or not instance.config.pilot_roles:
+    config = instance.config
+    if gateway or (config.gateway and not config.has_collector):
         return instance.gateway_premises.tools
+    if config.worker and not config.has_collector:
+        return instance.worker_tools
     return instance.tools if factory else instance.pool_tools
 
 
@@ -48,7 +51,8 @@ def execute(context: Context, factory: bool, gateway: bool, command: tuple[str, 
     instance = context.require_running()
     tools = _tools(instance, factory, gateway)
     environment = tools.environment() | _for_clients(instance)
-    if command[0] in _DAEMON_CONTROLS and tools.config_file.parent == instance.layout.condor:
+    own = tools.config_file.parent == instance.layout.condor and not instance.config.is_shared
+    if command[0] in _DAEMON_CONTROLS and own:
         command = (*instance.services_account.prefix(as_service=True), *command)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that
     try:

@@ -38,16 +38,25 @@ def logs(context: Context, names: tuple[str, ...], lines: int, follow: bool, as_
     audit, or the id of a pilot."""
     layout = context.layout
     instance = context.last_instance()
-    files = {role: layout.log_of(role) for role in instance.config.roles}
+    files = {role: layout.log_of(role) for role in instance.services}
     files |= {name: layout.logs / file for name, file in _DAEMON_LOGS.items()}
     if instance.config.gateway:
-        prefix = "gateway-" if instance.config.pilot_roles else ""
+        prefix = "gateway-" if instance.config.has_collector else ""
         files |= {
             prefix + name: layout.gateway_logs / _DAEMON_LOGS[name]
             for name in ("master", "collector", "schedd")
         }
         files["audit"] = Audit(instance.gateway_premises.state).file
-    chosen = [name.lower() for name in names] or instance.config.roles
+    if instance.config.worker:
+        files |= {
+            "worker": layout.worker_logs / "StartLog",
+            "worker-master": layout.worker_logs / "MasterLog",
+        }
+    chosen = (
+        [name.lower() for name in names]
+        or instance.services
+        or ["worker" if instance.config.worker else "master"]
+    )
     texts = {
         name: _read(files[name]) if name in files else _pilot_log(instance, name, files) for name in chosen
     }

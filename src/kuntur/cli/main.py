@@ -28,6 +28,13 @@ _COMMANDS = {
     "vo": ("vo", "Let other people's frontends use the factory."),
     "gateway": ("gateway", "See and steer the site gateway's jobs."),
     "rte": ("rte", "Show and try its runtime environments."),
+    "accounting": ("accounting", "Take in, report and publish what jobs used."),
+    "catalog": ("catalog", "Find what sites offer."),
+    "policy": ("policy", "Apply the batch policy to an existing pool."),
+    "group": ("group", "Show and manage accounting groups."),
+    "schedd": ("schedd", "Show or move users' schedds."),
+    "worker": ("worker", "Join a node to a pool."),
+    "drain": ("drain", "Show the draining for multi-core jobs, and its cost."),
     "import": ("importing", "Turn another tool's configuration into a kuntur.toml."),
     "simulate": ("simulate", "Replay a workload through the planner."),
 }

@@ -16,10 +16,10 @@ from kuntur.cli.context import Context
 from kuntur.cli.lifecycle import ensure_up
 from kuntur.cli.output import StatusLine, json_option, say, show, show_json
 from kuntur.condor.events import Stage
-from kuntur.core.errors import KunturError
+from kuntur.core.errors import BadInputError, KunturError
 from kuntur.core.units import format_duration, plural
 from kuntur.core.waiting import wait_until
-from kuntur.frontend.schedds import Schedd
+from kuntur.frontend.schedds import find_schedds
 
 _PACE = 0.1
 
@@ -40,6 +40,10 @@ def run(context: Context, submit_file: Path, down: bool, schedd: str | None, as_
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     context.config.require_frontend()
+    if context.config.is_shared:
+        raise BadInputError(
+            "root runs no jobs in a pool with pool.users; its users submit with condor_submit"
+        )
     started, submission = False, None
     line = StatusLine()
     try:
@@ -117,7 +121,8 @@ def _in_use(instance: Instance, but: Submission | None) -> bool:
     if not instance.config.has_builtin_pool:
         return False
     others = f"({but.constraint}) =!= true" if but else "true"
-    return Schedd(instance.tools, None).totals(f"(JobStatus == 1 || JobStatus == 2) && {others}").total() > 0
+    schedds = find_schedds(instance.config.require_frontend(), instance.frontend_premises)
+    return any(each.totals(f"(JobStatus == 1 || JobStatus == 2) && {others}").total() for each in schedds)
 
 
 def _stop_if_unused(instance: Instance, submission: Submission | None) -> None:

@@ -2,12 +2,14 @@
 
 import contextlib
 import logging
+import logging.handlers
 import os
 import select
 import signal
 import time
 from collections.abc import Callable
-from typing import Protocol
+from pathlib import Path
+from typing import NoReturn, Protocol
 
 from kuntur.core.errors import KunturError
 
@@ -34,6 +36,24 @@ class Alarm:
     def sleep(self, seconds: float) -> None:
         if select.select([self._ear], [], [], max(seconds, 0))[0]:
             os.read(self._ear, 4096)
+
+
+def log_to(file: Path) -> None:
+    handler = logging.handlers.RotatingFileHandler(file, maxBytes=10 * 1024**2, backupCount=1)
+    logging.basicConfig(
+        handlers=[handler], level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s"
+    )
+    logging.getLogger("httpx").setLevel(logging.WARNING)  # a URL may hold a secret
+
+
+def service_process(serve: Callable[[], None]) -> NoReturn:
+    os.umask(0o077)
+    try:
+        serve()
+    except Exception as error:
+        logging.error("%s", error, exc_info=not isinstance(error, KunturError))
+        os._exit(1)
+    os._exit(0)  # without waiting for a thread whose call hangs
 
 
 def run_service(

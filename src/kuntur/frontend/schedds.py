@@ -59,9 +59,9 @@ class Schedd:
 
 
 def find_schedds(config: FrontendConfig, premises: FrontendPremises, only: str | None = None) -> list[Schedd]:
-    if config.pool is None:
+    if config.pool is None and not premises.has_several_schedds:
         return [Schedd(premises.tools, None)]
-    names = config.pool.schedds or sorted(
+    names = (config.pool and config.pool.schedds) or sorted(
         str(ad["Name"]) for ad in premises.tools.ads("condor_status", "-schedd", attributes=["Name"])
     )
     if only and only not in names:

@@ -92,7 +92,7 @@ class Frontend:
         self._requests = self._requests_for(decided.decisions, self._life, standby=self._config.standby)
         self._waiting = bool(snapshot.shapes or snapshot.unknown)
         now = time.monotonic()
-        quiet = _QUIET_INTERVAL if self._premises.builtin and not snapshot.slots else _POLL_INTERVAL
+        quiet = _QUIET_INTERVAL if self._premises.queue_log and not snapshot.slots else _POLL_INTERVAL
         self._look_at = now + min(_BUSY_INTERVAL if self._waiting else quiet, self._config.token_lifetime / 8)
         self._rest_until = now + min(3 * (now - started), 10) if snapshot.shapes else now
         self._report(snapshot, decided)

@@ -19,6 +19,16 @@ def render(knobs: Mapping[str, object]) -> str:
     return "".join(f"{name} = {value}\n" for name, value in knobs.items())
 
 
+def quoted_word(value: object) -> str:
+    """One word of an argument list or an environment that stands in double quotes."""
+    return "'{}'".format(verbatim(value).replace("'", "''").replace('"', '""'))
+
+
+def log_mark(logs: object) -> str:
+    """The log folder among its arguments marks a process as one instance's."""
+    return f"-log {quoted_word(logs)}"
+
+
 def without_condor(environment: Mapping[str, str]) -> dict[str, str]:
     """Less the variables through which another HTCondor would reach in."""
     return {

@@ -1,0 +1,1 @@
+"""The ledger of what jobs used, its reports and its APEL messages."""

@@ -1,0 +1,8 @@
+"""accounting."""
+
+import click
+
+
+@click.group()
+def accounting() -> None:
+    """accounting"""

@@ -1,0 +1,8 @@
+"""catalog."""
+
+import click
+
+
+@click.group()
+def catalog() -> None:
+    """catalog"""

@@ -1,0 +1,8 @@
+"""drain."""
+
+import click
+
+
+@click.group()
+def drain() -> None:
+    """drain"""

@@ -1,0 +1,8 @@
+"""group."""
+
+import click
+
+
+@click.group()
+def group() -> None:
+    """group"""

@@ -1,0 +1,8 @@
+"""policy."""
+
+import click
+
+
+@click.group()
+def policy() -> None:
+    """policy"""

@@ -1,0 +1,8 @@
+"""schedd."""
+
+import click
+
+
+@click.group()
+def schedd() -> None:
+    """schedd"""

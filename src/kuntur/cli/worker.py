@@ -1,0 +1,8 @@
+"""worker."""
+
+import click
+
+
+@click.group()
+def worker() -> None:
+    """worker"""

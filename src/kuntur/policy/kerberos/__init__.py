@@ -1,0 +1,1 @@
+"""Kerberos tickets that last as long as the job."""

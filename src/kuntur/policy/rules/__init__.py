@@ -1,0 +1,1 @@
+"""Job flavours, the unit of compute and accounting groups."""

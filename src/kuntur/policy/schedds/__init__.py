@@ -1,0 +1,1 @@
+"""Which schedd each user has."""

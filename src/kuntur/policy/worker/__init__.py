@@ -1,0 +1,1 @@
+"""Permanent worker nodes."""
