@@ -47,6 +47,10 @@ def pilot_identity(entry: str, domain: str, *, cloud: bool) -> str:
     return f"{entry}@{'cloud' if cloud else 'pilots'}.{domain}"
 
 
+def worker_identity(name: str, domain: str, *, cloud: bool = False) -> str:
+    return f"{name}@{'cloud-nodes' if cloud else 'workers'}.{domain}"
+
+
 def read_token(path: Path, *, for_pilots: bool = False) -> str:
     """The token in a file that a pool's admin issued."""
     try:
