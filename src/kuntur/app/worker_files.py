@@ -26,6 +26,8 @@ def write_worker_files(instance: Instance) -> tuple[str, ...]:
     folder = instance.layout.worker
     for name in ("log", "lock", "spool", "execute"):
         open_folder(folder / name, owner=instance.services_account.uid)
+    if instance.config.has_builtin_pool:  # questions about its jobs are answered as by a frontend
+        private_folder(instance.layout.role("frontend"), instance.services_account.uid)
     token = instance.issuer.token(worker_identity("local", instance.domain), PILOT_RIGHTS)
     write_atomically(private_folder(folder / "tokens") / "pool", token + "\n")
     policy = whole_policy(instance.config, worker_host(instance))
