@@ -73,7 +73,9 @@ class Shares:
                     for key in (factory, pilots.group), (factory, None), (None, pilots.group), (None, None):
                         self._totals[key] += pilots.queued + pilots.running
 
-    def of(self, request: Request) -> Iterator[tuple[str, Offer, Request]]:
+    def of(self, request: Request, unheard: int = 0) -> Iterator[tuple[str, Offer, Request]]:
+        """`unheard` pilots may be queued through a silent factory. One more goes to find out."""
+        pressure = max(request.pressure - unheard, min(request.pressure, 1))
         copies = self._entries[request.entry]
         own = {
             factory: next(
@@ -90,7 +92,7 @@ class Shares:
             if is_home or own[factory].queued or own[factory].running:
                 share = replace(
                     request,
-                    pressure=max(request.pressure - queued, 0) * is_home,
+                    pressure=max(pressure - queued, 0) * is_home,
                     max_pilots=max(request.max_pilots - queued - running, 0),
                     keep_queued=keep,
                     wants_turn=request.wants_turn and is_home,

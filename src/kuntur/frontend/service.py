@@ -20,6 +20,7 @@ from kuntur.frontend.planner import plan
 from kuntur.frontend.premises import FrontendPremises
 from kuntur.frontend.requests import Outfitter, request_for
 from kuntur.frontend.schedds import Schedd
+from kuntur.frontend.unheard import Unheard
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,7 @@ class Frontend:
         self._links = Links(config, premises, self._read_offers_soon)
         self._life = f"{premises.instance}-{time.time_ns()}"  # so that an earlier life's requests are void
         self._offers: list[Offer] = []
+        self._unheard = Unheard()
         self._requests: dict[str, dict[str, Request]] = {}  # by factory
         self._queue_version: object = None
         self._look_at = self._rest_until = self._read_offers_at = 0.0
@@ -104,9 +106,10 @@ class Frontend:
         config, name = self._config, f"{self._config.vo}@{self._premises.instance}"
         presence = Request(config.vo, DEFAULT_GROUP, "", 0, 0, frontend=life, standby=standby)
         requests = {factory: {name: presence} for factory in self._links.by_name}
-        shares = Shares(self._links.entries)
+        shares, unheard = Shares(self._links.entries), self._unheard.queued(self._links.entries, time.time())
         for decision in decisions:
-            for factory, offer, share in shares.of(request_for(decision, config)):
+            whole = request_for(decision, config)
+            for factory, offer, share in shares.of(whole, unheard[whole.entry, whole.group]):
                 request = replace(self._outfitter.outfit(share, offer), frontend=life)
                 requests[factory][f"{request.entry}@{request.group}@{name}"] = request
         return requests
