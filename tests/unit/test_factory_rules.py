@@ -20,6 +20,7 @@ from kuntur.factory.deadlines import dismissal
 from kuntur.factory.records import Phase, Pilot
 from kuntur.factory.vault import Vault
 from kuntur.frontend.factories import Shares, by_entry, merged
+from kuntur.frontend.unheard import Unheard
 from kuntur.pilot.history import History
 from kuntur.pilot.report import opened_answer, sealed_answer
 
@@ -94,6 +95,20 @@ def test_jobs_that_start_to_fail_everywhere_do_not_bar_every_node_in_turn():
         comparison.note(node, runs(60, 20), [], 10, now=9000)
     comparison.note(nodes[0], runs(1), [], 10, now=9000)
     assert comparison.verdict(nodes[0], 10), "a true one still shows, against later jobs"
+
+
+@pytest.mark.parametrize("ok", [True, False])
+@pytest.mark.parametrize("jobs_changed", [True, False])
+def test_a_barred_node_is_acquitted_only_if_later_jobs_fare_as_badly_elsewhere(jobs_changed, ok):
+    comparison, here, other = Comparison(), ("site", "here"), ("site", "other")
+    comparison.note(other, runs(3600), [], 10, now=5000)
+    comparison.note(here, runs(1, ok=ok), [], 10, now=6000)
+    assert comparison.verdict(here, 10)
+    comparison.forget(here, 6000)
+    comparison.note(other, [], runs(3, 5), 10, now=6005)
+    assert comparison.acquitted() == [], "jobs that have just begun say nothing"
+    comparison.note(other, runs(1, 3, ok=ok) if jobs_changed else runs(900, 3), [], 10, now=7000)
+    assert comparison.acquitted() == [here] * jobs_changed
 
 
 @pytest.mark.parametrize(("how", "is_sign"), [("OF_ITS_OWN_ACCORD", True), ("DEACTIVATE_CLAIM", False)])
@@ -178,6 +193,25 @@ def test_factories_that_share_an_entry_share_its_numbers():
         name: (each.pressure, each.max_pilots, each.keep_queued, each.pool_limit) for name, _, each in shares
     }
     assert found == {"a": (0, 9, 4, 7), "b": (2, 5, 2, 3)}
+
+
+def test_a_silent_factorys_queued_pilots_count_until_a_later_one_starts():
+    site, unheard = Offer("site", Size(1, 1, 1), 1, 1, 50, 50), Unheard()
+
+    def asked_of_b(now=0, **pilots):
+        entries = by_entry(
+            {name: {"site": replace(site, factory=name, pilots=(each,))} for name, each in pilots.items()}
+        )
+        request, count = Request("vo", "main", "site", 10, 50), unheard.queued(entries, now)["site", "main"]
+        return sum(share.pressure for name, _, share in Shares(entries).of(request, count) if name == "b")
+
+    earlier = Pilots("main", running=1, starting=("earlier",))
+    for end in ({"b": replace(earlier, starting=("later",))}, {"b": earlier, "now": 2 * DAY}):
+        assert asked_of_b(a=Pilots("main", 10), b=earlier) == 0
+        assert asked_of_b(b=earlier) == 1
+        assert asked_of_b(**end) == 10
+    asked_of_b(a=Pilots("main", 4), b=earlier)
+    assert asked_of_b(b=earlier) == 6
 
 
 def test_templates_and_defaults_are_said_once(tmp_path):

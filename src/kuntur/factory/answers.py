@@ -38,6 +38,11 @@ class Answers:
                 log.warning("%s: barring the node %s: %s", before.entry, report.host, reason)
                 self._ledger.barred.add(*where, reason, entry.bar_nodes_for, now)
                 comparison.forget(node, now)
+            for entry_name, host in comparison.acquitted() if fresh else ():
+                log.info(
+                    "%s: the node %s is let in again: its jobs fare as badly elsewhere", entry_name, host
+                )
+                self._ledger.barred.lift(before.served, entry_name, host)
         return answer | (
             {"leave": f"the node {report.host} is barred as a black hole: {reason}"} if reason else {}
         )

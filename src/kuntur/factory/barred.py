@@ -38,6 +38,12 @@ class Barred:
         with self._db:
             return self._db.execute("DELETE FROM barred WHERE lower(host) = lower(?)", [host]).rowcount
 
+    def lift(self, served: str, entry: str, host: str) -> None:
+        with self._db:
+            self._db.execute(
+                "DELETE FROM barred WHERE (served, entry, host) = (?, ?, ?)", [served, entry, host]
+            )
+
     def prune(self, now: float) -> None:
         """Those too old to lengthen the next."""
         with self._db:

@@ -16,6 +16,7 @@ _TIMES_SOONER = 10
 _TELLING_TIME = 2  # a job that is shorter than this elsewhere says nothing by being short here
 _LEAST_EVIDENCE = 3  # jobs, on other nodes
 _MAJORITY = 2 / 3
+_APPEALS_KEPT = 20
 _NODES_KEPT, _JOBS_KEPT, _KINDS_KEPT, _HISTORIES_KEPT = 30, 20, 5000, 50_000
 
 
@@ -40,6 +41,7 @@ class Comparison:
         self._running: OrderedDict[str, OrderedDict[Node, list[Run]]] = OrderedDict()
         self._latest: OrderedDict[Node, deque[Run]] = OrderedDict()
         self._afresh: OrderedDict[str, float] = OrderedDict()  # by kind: since when
+        self._condemned: OrderedDict[Node, deque[Run]] = OrderedDict()
 
     def note(
         self, node: Node, ended: Iterable[Run], running: Iterable[Run], most: int, now: float = math.inf
@@ -69,7 +71,9 @@ class Comparison:
 
     def forget(self, node: Node, now: float) -> None:
         """And all that condemned it. If it is the jobs that have changed, that would condemn every node in turn."""
-        for kind in {run.kind for run in self._latest.pop(node, ())}:
+        runs = self._latest.pop(node, deque())
+        self._condemned.pop(node, None)
+        for kind in {run.kind for run in _touch(self._condemned, node, runs, _APPEALS_KEPT)}:
             for evidence in self._ended, self._running, self._afresh:
                 evidence.pop(kind, None)
             _touch(self._afresh, kind, now, _KINDS_KEPT)
@@ -78,13 +82,25 @@ class Comparison:
         for running in self._running.values():
             running.pop(node, None)
 
-    def _elsewhere(self, kind: str, but: Node) -> _Elsewhere:
+    def acquitted(self) -> list[Node]:
+        """Those whose jobs have since fared as badly elsewhere: it was the jobs that had changed."""
+        cleared = []
+        for node, runs in self._condemned.items():
+            long = max((run.seconds for run in runs), default=0) * _TIMES_SOONER
+            since = {kind: self._elsewhere(kind, node, long) for kind in {run.kind for run in runs}}
+            if all(_is_usual(run, since[run.kind]) for run in runs):
+                cleared.append(node)
+        for node in cleared:
+            del self._condemned[node]
+        return cleared
+
+    def _elsewhere(self, kind: str, but: Node, telling: float = 0) -> _Elsewhere:
         ended, running = self._ended.get(kind, OrderedDict()), self._running.get(kind, OrderedDict())
         # A job that has only just started says nothing yet.
         seen = {
             node: [
                 *ended.get(node, ()),
-                *(run for run in running.get(node, ()) if run.seconds >= _TELLING_TIME),
+                *(run for run in running.get(node, ()) if run.seconds >= max(telling, _TELLING_TIME)),
             ]
             for node in (ended.keys() | running.keys()) - {but}
         }
@@ -104,6 +120,11 @@ def _sign(run: Run, elsewhere: _Elsewhere) -> str:
     if longer and statistics.fmean(longer) >= _MAJORITY:
         return f"ended over {_TIMES_SOONER} times sooner than their like on other nodes"
     return ""
+
+
+def _is_usual(run: Run, elsewhere: _Elsewhere) -> bool:
+    """By jobs that have ended: one that is still young may yet run long."""
+    return bool(elsewhere.succeeds) and not _sign(run, elsewhere)
 
 
 def _touch(recent: OrderedDict[Key, Value], key: Key, new: Value, most: int) -> Value:
