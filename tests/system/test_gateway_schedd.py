@@ -312,9 +312,10 @@ def test_identities_that_share_an_account_cannot_touch_each_others_jobs(world, g
     assert gate.arrivals == 1
 
 
-def test_other_clients_do_not_see_a_jobs_arguments_and_environment(world, gate):
+def test_other_clients_do_not_see_a_jobs_arguments_environment_and_inputs(world, gate):
     owner, other = world.analyst, world.direct(world.token("onlooker"))
-    job = owner.submit(f'{gate.wait}; echo "$1 $WORD"', 'arguments = "hush-1"\nenvironment = "WORD=hush-2"')
+    lines = 'arguments = "hush-1"\nenvironment = "WORD=hush-2"\ntransfer_input_files = hush-input'
+    job = owner.submit(f'{gate.wait}; echo "$1 $WORD"; cat hush-input', lines, {"hush-input": "there\n"})
     for attempt in (1, 2):
         eventually(lambda attempt=attempt: gate.arrivals == attempt)
         other.reach(job, RUNNING)
@@ -325,7 +326,7 @@ def test_other_clients_do_not_see_a_jobs_arguments_and_environment(world, gate):
             owner("condor_qedit", job, "Arguments", '"hush-3"')
             owner("condor_release", job)
     gate.open()
-    assert owner.output(job) == "hush-3 hush-2\n"
+    assert owner.output(job) == "hush-3 hush-2\nthere\n"
     owner("condor_rm", job)
 
 

@@ -1,11 +1,11 @@
-"""A schedd shows every ad to every client. So a job's arguments and environment leave it, once they are on record."""
+"""A schedd shows every ad to every client. So a job's arguments, environment and inputs leave it, once on record."""
 
 from kuntur.condor.ads import Ad, whole
 from kuntur.gateway.description import RefusalError
 from kuntur.gateway.job import Job
 
 MARK = "KunturHiddenIn"  # the attempt whose record has them, counted from 1
-_PRIVATE = {"arguments", "args", "environment", "env"}
+_PRIVATE = {"arguments", "args", "environment", "env", "transferinput", "submit_transferinput"}
 
 
 def _private(ad: Ad) -> Ad:
@@ -22,5 +22,5 @@ def hiding(row: Ad, job: Job | None) -> Ad:
 def restored(ad: Ad, earlier: Job | None) -> Ad:
     """For a further attempt. What its owner has set since then stands."""
     if earlier is None:
-        raise RefusalError("the record with its arguments and environment has expired")
+        raise RefusalError("the record with its arguments, environment and inputs has expired")
     return {**ad, **_private(earlier.ad), **_private(ad)}
