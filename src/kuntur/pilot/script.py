@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 _NOT_STARTED = 127
 
@@ -30,6 +30,13 @@ class Result(NamedTuple):
         return " ".join((self.stderr.strip() or self.stdout).split())[-600:] or f"exit status {self.status}"
 
 
+def _nameless_file() -> IO[str]:
+    """In memory, so that polling leaves the disk alone. A Python built for an old libc cannot do that."""
+    if hasattr(os, "memfd_create"):
+        return open(os.memfd_create("kuntur"), "w+", encoding="utf-8", errors="replace")
+    return tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace")
+
+
 def run_script(
     argv: Sequence[str],
     *,
@@ -41,10 +48,7 @@ def run_script(
 ) -> Result:
     # Files, not pipes: a child that it leaves behind would hold a pipe open.
     with contextlib.ExitStack() as stack:
-        given, out, err = (
-            stack.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace"))
-            for _ in range(3)
-        )
+        given, out, err = (stack.enter_context(_nameless_file()) for _ in range(3))
         given.write(stdin)
         given.seek(0)
         try:
