@@ -2,14 +2,13 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, computed_field
 
 from kuntur.app.config import Config
 from kuntur.app.layout import Layout
 from kuntur.app.network import PORTS
-from kuntur.auth.idtokens import SigningKey
 from kuntur.condor.runtime import Runtime
 from kuntur.condor.tools import Tools
 from kuntur.core.accounts import Account
@@ -18,6 +17,9 @@ from kuntur.factory.premises import FactoryPremises
 from kuntur.frontend.premises import FrontendPremises
 from kuntur.gateway.premises import GatewayPremises
 from kuntur.policy.host import Host
+
+if TYPE_CHECKING:
+    from kuntur.auth.idtokens import SigningKey
 
 
 def ports_of(config: Config) -> tuple[str, ...]:
@@ -88,6 +90,18 @@ class Instance(BaseModel):
     def worker_tools(self) -> Tools:
         return Tools(self.runtime, self.layout.worker / "condor_config")
 
+    @computed_field
+    def aims(self) -> dict[str, tuple[Path, Path]]:
+        """HTCondor's folder and configuration, for each thing that its tools can be aimed at. They are on record,
+        so that `kuntur exec` need not load all this."""
+        config, aims = self.config, {"pool": self.pool_tools, "factory": self.tools}
+        if config.worker and not config.has_collector:
+            aims["pool"] = self.worker_tools
+        if config.gateway:
+            aims["gateway"] = self.gateway_premises.tools
+            aims = aims if config.has_collector else dict.fromkeys(aims, aims["gateway"])
+        return {name: (tools.runtime.root, tools.config_file) for name, tools in aims.items()}
+
     @property
     def pool_host(self) -> Host:
         """The built-in pool, as the policy sees it."""
@@ -102,7 +116,9 @@ class Instance(BaseModel):
         return [*self.config.services, *self.policy_services, *workers]
 
     @property
-    def issuer(self) -> SigningKey:
+    def issuer(self) -> "SigningKey":
+        from kuntur.auth.idtokens import SigningKey  # slow to import
+
         return SigningKey(self.layout.signing_key, self.domain)
 
     def frontend_identity(self, vo: str) -> str:

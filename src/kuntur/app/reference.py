@@ -1,5 +1,8 @@
 """The configuration reference, written from the models. `make docs` saves it."""
 
+import ast
+import inspect
+import itertools
 from collections.abc import Callable, Iterable
 
 from pydantic import BaseModel
@@ -11,6 +14,7 @@ from kuntur.batch.backend import Options, backend_class
 from kuntur.condor.config import CondorConfig
 from kuntur.condor.pilot_keys import File, Script
 from kuntur.core.accounts import AccountsConfig
+from kuntur.core.section import Section
 from kuntur.core.units import format_duration, format_size, parse_duration, parse_size
 from kuntur.factory.config import Downtime, Entry, FactoryConfig, Served
 from kuntur.frontend.config import Credential, FactoryLink, FrontendConfig, GroupConfig, PoolConfig
@@ -77,23 +81,32 @@ def reference_page() -> str:
 
 
 def _table(title: str, model: type[BaseModel], inherited: Iterable[str]) -> str:
+    meanings = _meanings(model)
     rows = [
-        f"| `{key}` | {field.description}{_default(field)} |"
+        f"| `{key}` | {meanings[key]}{_default(field, meanings[key])} |"
         for key, field in model.model_fields.items()
-        if field.description and key not in inherited
+        if key in meanings and key not in inherited
     ]
     about = f"{model.__doc__}\n\n" if model.__doc__ else ""
     return "\n".join([f"## {title}\n\n{about}| Key | Meaning |\n|---|---|", *rows, ""])
 
 
-def _default(field: FieldInfo) -> str:
+def _meanings(model: type[BaseModel]) -> dict[str, str]:
+    """The fields' docstrings. pydantic can read them, but would at the start of every command."""
+    meanings = {}
+    for base in reversed([each for each in model.__mro__ if issubclass(each, Section)]):
+        (definition,) = ast.parse(inspect.getsource(base)).body
+        for pair in itertools.pairwise(ast.iter_child_nodes(definition)):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(id=key)), ast.Expr(value=ast.Constant(value=str(text))):
+                    meanings[key] = " ".join(text.split())
+    return meanings
+
+
+def _default(field: FieldInfo, meaning: str) -> str:
     if field.is_required():
         return " Required."
-    if (
-        not isinstance(field.default, int | str)
-        or field.default == ""
-        or "Default:" in str(field.description)
-    ):
+    if not isinstance(field.default, int | str) or field.default == "" or "Default:" in meaning:
         return ""
     if isinstance(field.default, bool):
         return f" Default: `{str(field.default).lower()}`."

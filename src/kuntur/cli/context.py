@@ -38,11 +38,14 @@ class Context:
             os.environ.setdefault(name, value)
         return load_config(self.config_file)
 
-    def running_instance(self) -> "Instance | None":
-        from kuntur.app.instance import Instance
+    @property
+    def is_running(self) -> bool:
         from kuntur.app.processes import find_processes, masters
 
-        return Instance.load(self.layout) if masters(find_processes(self.layout)) else None
+        return self.layout.record.exists() and bool(masters(find_processes(self.layout)))
+
+    def running_instance(self) -> "Instance | None":
+        return self.last_instance() if self.is_running else None
 
     def last_instance(self) -> "Instance":
         """As it was last started, whether or not it runs."""
@@ -52,7 +55,10 @@ class Context:
             return instance
         raise KunturError(f"no instance has run in {self.layout.root}; start it with `kuntur up`")
 
+    def insist_on_running(self) -> None:
+        if not self.is_running:
+            raise KunturError(f"the instance in {self.layout.root} is not running; start it with `kuntur up`")
+
     def require_running(self) -> "Instance":
-        if instance := self.running_instance():
-            return instance
-        raise KunturError(f"the instance in {self.layout.root} is not running; start it with `kuntur up`")
+        self.insist_on_running()
+        return self.last_instance()

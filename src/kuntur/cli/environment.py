@@ -3,17 +3,14 @@
 import os
 import shlex
 import signal
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import click
 
 from kuntur.cli.context import Context
 from kuntur.cli.output import json_option, show_json
 from kuntur.core.errors import BadInputError
-
-if TYPE_CHECKING:
-    from kuntur.app.instance import Instance
-    from kuntur.condor.tools import Tools
+from kuntur.pilot.knobs import aimed_at, without_condor
 
 # For root these insist that the daemons' account could read the configuration with no capability.
 _DAEMON_CONTROLS = ("condor_on", "condor_off", "condor_restart", "condor_reconfig")
@@ -25,20 +22,18 @@ _gateway_option = click.option(
 )
 
 
-def _tools(instance: "Instance", factory: bool, gateway: bool) -> "Tools":
-    config = instance.config
-    if gateway or (config.gateway and not config.has_collector):
-        return instance.gateway_premises.tools
-    if config.worker and not config.has_collector:
-        return instance.worker_tools
-    return instance.tools if factory else instance.pool_tools
+def _variables(context: Context, factory: bool, gateway: bool) -> dict[str, str]:
+    context.insist_on_running()
+    aims = context.layout.recorded("aims") or context.last_instance().model_dump()["aims"]
+    if gateway and "gateway" not in aims:
+        raise BadInputError("the configuration has no [gateway] section; add one")
+    variables = aimed_at(*aims["gateway" if gateway else "factory" if factory else "pool"])
+    if "gateway" in aims:
+        from kuntur.gateway.clients import client_variables
 
-
-def _for_clients(instance: "Instance") -> dict[str, str]:
-    from kuntur.gateway.clients import client_variables
-
-    config = instance.config.gateway
-    return client_variables(config, instance.gateway_premises) if config else {}
+        instance = context.last_instance()
+        variables |= client_variables(instance.config.require_gateway(), instance.gateway_premises)
+    return variables
 
 
 @click.command("exec", context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
@@ -48,12 +43,11 @@ def _for_clients(instance: "Instance") -> dict[str, str]:
 @click.pass_obj
 def execute(context: Context, factory: bool, gateway: bool, command: tuple[str, ...]) -> None:
     """Run COMMAND with HTCondor's tools aimed at the pool, and ARC's at the gateway: kuntur exec -- condor_q"""
-    instance = context.require_running()
-    tools = _tools(instance, factory, gateway)
-    environment = tools.environment() | _for_clients(instance)
-    own = tools.config_file.parent == instance.layout.condor and not instance.config.is_shared
-    if command[0] in _DAEMON_CONTROLS and own:
-        command = (*instance.services_account.prefix(as_service=True), *command)
+    environment = without_condor(os.environ) | _variables(context, factory, gateway)
+    if command[0] in _DAEMON_CONTROLS and Path(environment["CONDOR_CONFIG"]).parent == context.layout.condor:
+        instance = context.last_instance()
+        prefix = [] if instance.config.is_shared else instance.services_account.prefix(as_service=True)
+        command = (*prefix, *command)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that
     try:
         os.execvpe(command[0], command, environment)
@@ -68,8 +62,7 @@ def execute(context: Context, factory: bool, gateway: bool, command: tuple[str, 
 @click.pass_obj
 def env(context: Context, factory: bool, gateway: bool, as_json: bool) -> None:
     """Print the variables that aim HTCondor's tools at the pool, for: eval "$(kuntur env)" """
-    instance = context.require_running()
-    variables = _tools(instance, factory, gateway).variables() | _for_clients(instance)
+    variables = _variables(context, factory, gateway)
     if as_json:
         show_json(variables)
     else:

@@ -1,5 +1,7 @@
 """The kuntur command."""
 
+import atexit
+import gc
 import importlib
 import signal
 import sys
@@ -39,6 +41,10 @@ _COMMANDS = {
     "simulate": ("simulate", "Replay a workload through the planner."),
 }
 _INTERRUPTED = 128 + signal.SIGINT
+
+# Looking for garbage among the modules, as they load and again at the end, takes a fifth of a short command's time.
+gc.set_threshold(100_000)
+atexit.register(gc.freeze)
 
 
 class _Commands(click.Group):

@@ -13,7 +13,7 @@ from kuntur.condor.adfiles import parse_ads
 from kuntur.condor.ads import Ad
 from kuntur.condor.runtime import Runtime
 from kuntur.core.commands import output_of
-from kuntur.pilot.knobs import without_condor
+from kuntur.pilot.knobs import aimed_at, without_condor
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,7 @@ class Tools:
     timeout: float = 60
 
     def variables(self) -> dict[str, str]:
-        folders = [str(self.runtime.root / "bin"), str(self.runtime.root / "sbin")]
-        path = dict.fromkeys([*folders, *os.environ.get("PATH", os.defpath).split(os.pathsep)])
-        return {"CONDOR_CONFIG": str(self.config_file), "PATH": os.pathsep.join(path)}
+        return aimed_at(self.runtime.root, self.config_file)
 
     def environment(self) -> dict[str, str]:
         return without_condor(os.environ) | self.variables()

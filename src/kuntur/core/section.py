@@ -21,7 +21,7 @@ from kuntur.core.spelling import unknown
 class Section(BaseModel):
     """Frozen, and refuses unknown keys. A field's docstring is its line in the reference page."""
 
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 
 
@@ -36,6 +37,12 @@ def without_condor(environment: Mapping[str, str]) -> dict[str, str]:
         for key, value in environment.items()
         if not key.upper().startswith(("_CONDOR_", "CONDOR_"))
     }
+
+
+def aimed_at(release: object, config_file: object) -> dict[str, str]:
+    """The variables with which the tools in that folder come first, and read that file."""
+    path = [f"{release}/bin", f"{release}/sbin", *os.environ.get("PATH", os.defpath).split(os.pathsep)]
+    return {"CONDOR_CONFIG": str(config_file), "PATH": os.pathsep.join(dict.fromkeys(path))}
 
 
 # What every daemon and tool of Kuntur's shares: nothing of the host's own set-up, and no open door.
