@@ -15,7 +15,7 @@ from kuntur.catalog.config import CatalogConfig
 from kuntur.condor.config import CondorConfig
 from kuntur.core.accounts import AccountsConfig
 from kuntur.core.errors import BadInputError
-from kuntur.core.section import Section, plain_key
+from kuntur.core.section import Name, Section, plain_key
 from kuntur.core.spelling import odd_character
 from kuntur.core.text_files import text_of
 from kuntur.factory.config import FactoryConfig
@@ -26,8 +26,10 @@ from kuntur.policy.kerberos.config import KerberosConfig
 from kuntur.policy.rules.config import PolicyConfig
 from kuntur.policy.schedds.config import ScheddsConfig
 from kuntur.policy.worker.config import WorkerConfig
+from kuntur.tasks.daemons.config import DaemonConfig
+from kuntur.tasks.probes.config import AlertsConfig, ProbeConfig
 
-_ROLES = ("frontend", "factory", "gateway", "pool", "worker", "accounting", "catalog")
+_ROLES = ("frontend", "factory", "gateway", "pool", "worker", "accounting", "catalog", "probes", "daemons")
 _POLICY = ("policy", "schedds", "kerberos", "drain")
 _ON_THIS_MACHINE = {"frontend": {}, "factory": {"entries": {"local": {"kind": "local"}}}}
 _PLAIN_WORDS = {
@@ -56,6 +58,9 @@ class Config(Section):
     drain: DrainConfig | None = None
     accounting: AccountingConfig | None = None
     catalog: CatalogConfig | None = None
+    probes: dict[Name, ProbeConfig] | None = None
+    alerts: AlertsConfig | None = None
+    daemons: dict[Name, DaemonConfig] = Field(default_factory=dict)
     network: NetworkConfig | None = None
     condor: CondorConfig = Field(default_factory=CondorConfig)
     accounts: AccountsConfig = Field(default_factory=AccountsConfig)
@@ -70,7 +75,8 @@ class Config(Section):
 
     @property
     def sections(self) -> list[str]:
-        return [name for name in (*_ROLES, *_POLICY) if getattr(self, name)]
+        present = {name for name in self.model_fields_set if getattr(self, name) is not None}
+        return [name for name in (*_ROLES, *_POLICY) if name in present]
 
     @property
     def services(self) -> list[str]:
@@ -85,11 +91,11 @@ class Config(Section):
     @property
     def has_collector(self) -> bool:
         central = self.catalog and self.catalog.is_central
-        return bool(self.frontend or self.factory or self.has_builtin_pool or central)
+        return bool(self.frontend or self.factory or self.has_builtin_pool or central or self.daemons)
 
     @property
     def has_main_master(self) -> bool:
-        return self.has_collector or bool(self.main_services)
+        return self.has_collector or bool(self.main_services) or self.probes is not None
 
     @property
     def has_builtin_pool(self) -> bool:

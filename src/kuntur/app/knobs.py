@@ -4,10 +4,12 @@ from pathlib import Path
 
 from kuntur.app.accounting_role import accounting_knobs
 from kuntur.app.catalog_role import catalog_daemons
+from kuntur.app.daemons_role import prepare_daemons
 from kuntur.app.instance import Instance
 from kuntur.app.joining import joining
 from kuntur.app.network import LOOPBACK
 from kuntur.app.pool_knobs import more_schedds, sharing
+from kuntur.app.probes_role import prepare_probes
 from kuntur.app.vo_knobs import vo_collectors
 from kuntur.condor.runtime import Runtime
 from kuntur.core.accounts import Account
@@ -38,6 +40,8 @@ def daemon_config(instance: Instance, more_daemons: list[str], more: dict[str, o
         vo_collectors(instance, ours),
         catalog_daemons(instance, ours),
         more_schedds(instance),
+        prepare_probes(instance, ours),
+        prepare_daemons(instance, ours),
         (more_daemons, more),
     ]
     own += [name for names, _ in parts for name in names]

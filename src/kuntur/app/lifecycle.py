@@ -13,10 +13,12 @@ from filelock import FileLock, Timeout
 
 from kuntur.app import prepare
 from kuntur.app.config import Config
+from kuntur.app.daemons_role import daemons_are_ready
 from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout
 from kuntur.app.pool_knobs import spools
 from kuntur.app.preflight import preflight
+from kuntur.app.probes_role import probes_are_ready
 from kuntur.app.processes import await_end, find_processes, is_alive, masters, send, with_descendants
 from kuntur.app.worker_files import worker_is_ready
 from kuntur.condor.debian import Progress
@@ -133,7 +135,9 @@ def _await_ready(instance: Instance, started: dict[Path, psutil.Process]) -> Non
             return False
         if not all(_count(tools, "false") is not None for tools in schedds):
             return False
-        return _has_every_schedd(instance) and (not config.worker or worker_is_ready(instance))
+        if not (_has_every_schedd(instance) and probes_are_ready(instance) and daemons_are_ready(instance)):
+            return False
+        return not config.worker or worker_is_ready(instance)
 
     def is_broken(logs: Path, master: psutil.Process) -> bool:
         text = (logs / "MasterLog").read_text(errors="replace") if (logs / "MasterLog").exists() else ""

@@ -11,8 +11,10 @@ from kuntur.app import network
 from kuntur.app.accounting_role import check_accounting
 from kuntur.app.catalog_role import check_catalog
 from kuntur.app.config import Config
+from kuntur.app.daemons_role import check_daemons
 from kuntur.app.gateway_checks import check_gateway
 from kuntur.app.policy_files import check_policy
+from kuntur.app.probes_role import check_probes
 from kuntur.auth.idtokens import read_token
 from kuntur.batch.backend import Place, backend_class
 from kuntur.condor.pilot_keys import Shipments
@@ -37,6 +39,7 @@ def preflight(config: Config, file: Path | None) -> list[str]:
         if config.gateway:
             warnings += check_gateway(config, config.gateway)
         warnings += check_policy(config) + check_accounting(config) + check_catalog(config)
+        warnings += check_probes(config) + check_daemons(config)
     except BadInputError as error:
         raise BadInputError(f"{file}: {error}") from None
     if not (config.frontend or config.factory):

@@ -14,7 +14,7 @@ from kuntur.app.layout import Layout
 from kuntur.core.waiting import wait_until
 
 SERVICE_MODULE = "kuntur.app.serve"
-_POLICY_MODULE = "kuntur.policy.serve"
+_OTHER_SERVICES = {"kuntur.policy.serve", "kuntur.tasks.daemons.serve"}
 _FAMILIES = ("", "gateway-", "worker-")
 
 
@@ -57,7 +57,7 @@ def masters(found: dict[str, list[psutil.Process]]) -> list[psutil.Process]:
 def _name(words: list[str], family: str) -> str | None:
     if SERVICE_MODULE in words:
         return words[words.index("-log") - 1]
-    if _POLICY_MODULE in words:
+    if _OTHER_SERVICES.intersection(words):
         return family + words[words.index("-log") - 1]
     if "-local-name" in words:
         return family + words[words.index("-local-name") + 1].lower()

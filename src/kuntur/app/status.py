@@ -7,8 +7,10 @@ from dataclasses import dataclass, field, replace
 
 from kuntur.app.accounting_role import accounting_problems
 from kuntur.app.catalog_role import catalog_problems
+from kuntur.app.daemons_role import daemons_problems
 from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout
+from kuntur.app.probes_role import probes_problems
 from kuntur.app.processes import find_processes, masters
 from kuntur.core.errors import KunturError
 from kuntur.factory.ledger import Ledger
@@ -93,7 +95,7 @@ def status_of(layout: Layout) -> Status:
             f"the {role} is not running; see `kuntur logs {role}`" for role in roles if role not in found
         ]
         _count_jobs(instance, status)
-        status.problems += catalog_problems(instance)
+        status.problems += catalog_problems(instance) + probes_problems(instance) + daemons_problems(instance)
     status.problems += accounting_problems(instance)
     if frontend := instance.config.frontend:
         status.problems += credential_warnings(frontend)

@@ -37,6 +37,9 @@ _COMMANDS = {
     "schedd": ("schedd", "Show or move users' schedds."),
     "worker": ("worker", "Join a node to a pool."),
     "drain": ("drain", "Show the draining for multi-core jobs, and its cost."),
+    "probe": ("probe", "Run the probes, or show their history."),
+    "daemon": ("daemon", "Show, start or stop the supervised daemons."),
+    "vm": ("vm", "Run a script in virtual machines, as jobs."),
     "import": ("importing", "Turn another tool's configuration into a kuntur.toml."),
     "simulate": ("simulate", "Replay a workload through the planner."),
 }

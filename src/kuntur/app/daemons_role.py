@@ -1,0 +1,21 @@
+"""The daemons' part of an instance."""
+
+from kuntur.app.config import Config
+from kuntur.app.instance import Instance
+
+
+def check_daemons(config: Config) -> list[str]:
+    return []
+
+
+def prepare_daemons(instance: Instance, ours: str) -> tuple[list[str], dict[str, object]]:
+    """Writes their files. Returns the master's further daemons, and the settings."""
+    return [], {}
+
+
+def daemons_are_ready(instance: Instance) -> bool:
+    return True
+
+
+def daemons_problems(instance: Instance) -> list[str]:
+    return []

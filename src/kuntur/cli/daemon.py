@@ -1,0 +1,8 @@
+"""daemon."""
+
+import click
+
+
+@click.group()
+def daemon() -> None:
+    """daemon"""

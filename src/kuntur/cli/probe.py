@@ -1,0 +1,8 @@
+"""probe."""
+
+import click
+
+
+@click.group()
+def probe() -> None:
+    """probe"""

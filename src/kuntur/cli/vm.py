@@ -1,0 +1,8 @@
+"""vm."""
+
+import click
+
+
+@click.group()
+def vm() -> None:
+    """vm"""

@@ -1,0 +1,1 @@
+"""Any daemon under condor_master."""
