@@ -1,0 +1,96 @@
+# HTCondor's tools read what this prints as configuration, so it prints only whole settings with checked values.
+# The lines above set: state, ask, python, timeout, bin, and the function `settle_user`.
+caller_path=$PATH
+PATH=/usr/bin:/bin
+
+is_name() {
+    case $1 in '' | [.-]* | *[!A-Za-z0-9_.@+-]*) return 1 ;; esac
+}
+
+credd_of() {
+    is_name "$1" || return
+    credd=
+    { read -r credd <"$state/credds/$1"; } 2>/dev/null
+    is_name "$credd" || credd=${1##*@}
+    is_name "$credd" && echo "CREDD_HOST = $credd"
+}
+
+is_known() {
+    current= old=
+    { read -r current old <"$state/users/$user"; } 2>/dev/null
+    is_name "$current"
+}
+
+# Sets `tool`; `named`, if the user chose where it goes; and `is_table`, if it prints for people.
+read_command_line() {
+    tool= named= is_table=yes last= IFS='
+'
+    for word in $(tr '\0' '\n' 2>/dev/null <"/proc/$PPID/cmdline"); do
+        if [ -z "$tool" ]; then
+            case ${word##*/} in condor_q | condor_rm | condor_history | condor_submit) tool=${word##*/} ;; esac
+            continue
+        fi
+        case $tool$last in *-n | *-na | *-nam | *-name | *-pool | *-addr | *submit-r | *submit-remote) named=$word ;; esac
+        case $tool$word in *q-g | *q-global | *q-submitter | *q-jobads | *-userlog | *history-file) named=- ;; esac
+        case $word in
+        -nob | -nobatch | -batch | -dag | -wide | -hold | -held | -run | -idle) shown="$shown$IFS$word" ;;
+        *) is_table= ;;
+        esac
+        last=$word
+    done
+    IFS=' 
+'
+}
+
+# On standard error, since a job's number means another job on another schedd, and scripts pass numbers on.
+show_old_jobs() {
+    for schedd in $old; do
+        is_name "$schedd" || continue
+        if [ "$tool" = condor_q ] && [ -n "$is_table" ]; then
+            KUNTUR_LOCAL_SCHEDD=1 PATH=$caller_path /usr/bin/timeout --foreground 3 "$bin/condor_q" -name "$schedd" $shown
+            [ $? = 124 ] && echo "$schedd does not answer."
+        fi
+        echo "Your schedd is now $current. For your jobs on $schedd, add: -name $schedd"
+    done </dev/null >&2
+}
+
+set -f
+shown= tool=
+if [ -r "$_CONDOR_JOB_AD" ]; then
+    # A schedd tells the scheduler universe where it is, but not the local one.
+    case $(sed -n 's/^JobUniverse = //p' "$_CONDOR_JOB_AD") in
+    7) exit 0 ;;
+    12)
+        own=$(sed -n 's/^GlobalJobId = "\([^#]*\)#.*/\1/p' "$_CONDOR_JOB_AD")
+        is_name "$own" && echo "SCHEDD_HOST = $own"
+        exit 0
+        ;;
+    esac
+fi
+[ -n "$KUNTUR_LOCAL_SCHEDD$_condor_SCHEDD_ADDRESS_FILE$CONDOR_INHERIT" ] && exit 0
+user=$(id -un 2>/dev/null) && settle_user || exit 0
+
+named=${_CONDOR_SCHEDD_HOST:-$_condor_SCHEDD_HOST}
+is_known
+if [ -z "$named" ] && { [ "$1" = SUBMIT ] || [ -n "$old" ] || ! is_name "$current"; }; then
+    read_command_line
+fi
+if [ -n "$named" ]; then
+    credd_of "$named"
+    exit 0
+fi
+
+if ! is_name "$current"; then
+    [ -x "$python" ] || python=python3
+    trouble=$("$python" -I -S "$ask" "$state" "$timeout" 2>&1 </dev/null)
+    if ! is_known; then
+        printf 'You have no schedd yet: %s. Try again later, or choose one with -name.\n' "$trouble" >&2
+        # Or else jobs would go to this host's schedd, where their owner would not look for them.
+        echo "SCHEDD_HOST = not-assigned-yet@"
+        exit 0
+    fi
+fi
+echo "SCHEDD_HOST = $current"
+credd_of "$current"
+case $tool in condor_q | condor_rm | condor_history) show_old_jobs ;; esac
+exit 0
