@@ -4,7 +4,8 @@ import os
 import re
 import ssl
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import httpx
@@ -12,6 +13,7 @@ from lxml import etree
 
 from kuntur.batch.gateways import Arc
 from kuntur.batch.htcondor import HTCondor
+from kuntur.batch.local import Local
 from kuntur.batch.sizing import Queue, Shape
 from kuntur.batch.slurm import Slurm
 from kuntur.condor.adfiles import parse_ads
@@ -20,16 +22,32 @@ from kuntur.core.commands import CommandError
 from kuntur.core.units import parse_duration
 
 _LARGEST_DOCUMENT = 32 * 1024**2
+_EACH_NODE = ("--noheader", "--Node", "--format=%R|%c|%m|%G|%N|%f")
+_SLOT_SIZES = ("TotalSlotCpus", "TotalSlotMemory", "TotalSlotGPUs")
+
+
+@dataclass(frozen=True)
+class Survey:
+    """All that one of a gateway's queues reaches."""
+
+    nodes: Mapping[Shape, int]
+    cores: Mapping[str, int] = field(default_factory=dict)  # by node, for queues may overlap
+    walltime: int | None = None
+    whole_nodes: bool = False
 
 
 def _slurm(slurm: Slurm) -> list[Queue]:
     """The partitions that are up, and open to this user's groups."""
+    return _partitions(slurm, slurm.call("sinfo", *_EACH_NODE).splitlines())
+
+
+def _partitions(slurm: Slurm, lines: list[str], *options: str) -> list[Queue]:
     nodes: dict[str, Counter[Shape]] = defaultdict(Counter)
-    for line in slurm.call("sinfo", "--noheader", "--Node", "--format=%R|%c|%m|%G").splitlines():
-        partition, cpus, memory, gres = line.split("|")
+    for line in lines:
+        partition, cpus, memory, gres, *_ = line.split("|")
         gpus = re.findall(r"(?:^|,)gpu:(?:[^:,]+:)?(\d+)(?=,|$)", re.sub(r"\(.*?\)", "", gres.strip()))
         nodes[partition][Shape(int(cpus), int(memory), sum(map(int, gpus)))] += 1
-    listing = slurm.call("scontrol", "--oneliner", "show", "partition").splitlines()
+    listing = slurm.call("scontrol", *options, "--oneliner", "show", "partition").splitlines()
     partitions = [dict(re.findall(r"(\w+)=(\S*)", line)) for line in listing]
     return [
         _partition(facts, nodes[facts["PartitionName"]])
@@ -60,13 +78,64 @@ def _partition(facts: dict[str, str], nodes: Counter[Shape]) -> Queue:
     )
 
 
-def _htcondor(pool: HTCondor) -> list[Queue]:
-    sizes = ("TotalSlotCpus", "TotalSlotMemory", "TotalSlotGPUs")
+def _has_features(constraint: str, features: list[str]) -> bool:
+    """From left to right, as Slurm reads it. One with brackets or counts is taken to fit."""
+    if not re.fullmatch(r"[\w.=:-]+([&|,][\w.=:-]+)*", constraint):
+        return True
+    fits = True
+    for operator, feature in re.findall(r"([&|,]?)([^&|,]+)", constraint):
+        fits = (fits or feature in features) if operator == "|" else (fits and feature in features)
+    return fits
+
+
+def _survey_slurm(slurm: Slurm) -> Survey:
+    """Jobs come from other accounts than the one that asks, so partitions for some groups only count too."""
+    constraint, named = slurm.options.constraint or "", slurm.options.partition
+    rows = (line.split("|") for line in slurm.call("sinfo", "--all", *_EACH_NODE).splitlines())
+    fitting = [row for row in rows if _has_features(constraint, row[-1].strip().split(","))]
+    queues = {
+        queue.name: queue
+        for queue in _partitions(slurm, ["|".join(row) for row in fitting], "--all")
+        if (queue.name in named.split(",") if named else queue.is_default)
+    }
+    if not queues:
+        which = f"partition {named}" if named else "default partition"
+        raise CommandError(
+            f"Slurm has no {which} that is up{constraint and f', with nodes for {constraint}'}"
+        )
+    nodes: Counter[Shape] = Counter()
+    for queue in queues.values():
+        nodes |= Counter(queue.nodes)  # not a sum, for partitions share nodes
+    limits = [queue.walltime for queue in queues.values()]
+    return Survey(
+        nodes,
+        {row[4]: int(row[1]) for row in fitting if row[0] in queues},
+        max(filter(None, limits)) if all(limits) else None,
+        all(queue.whole_nodes for queue in queues.values()),
+    )
+
+
+def _slots(pool: HTCondor) -> dict[str, Shape]:
     wanted = f"DynamicSlot =!= true && ({pool.options.requirements or 'true'})"
     wanted = re.sub(r"(?i)\bTARGET\.", "", wanted)  # here the machine is the ad at hand
-    listing = pool.call("condor_status", "-constraint", wanted, "-json", "-attributes", ",".join(sizes))
-    slots = Counter(Shape(*(whole(ad.get(size)) for size in sizes)) for ad in parse_ads(listing))
-    return [Queue("pool", slots)] if slots else []
+    attributes = ",".join(["Name", *_SLOT_SIZES])
+    ads = parse_ads(pool.call("condor_status", "-constraint", wanted, "-json", "-attributes", attributes))
+    return {str(ad.get("Name")): Shape(*(whole(ad.get(size)) for size in _SLOT_SIZES)) for ad in ads}
+
+
+def _htcondor(pool: HTCondor) -> list[Queue]:
+    return [Queue("pool", Counter(slots.values()))] if (slots := _slots(pool)) else []
+
+
+def _survey_htcondor(pool: HTCondor) -> Survey:
+    if not (slots := _slots(pool)):  # as just after its collector has restarted
+        raise CommandError("the pool shows no slot that fits")
+    return Survey(Counter(slots.values()), {name: shape.cpus for name, shape in slots.items()})
+
+
+def _survey_local(local: Local) -> Survey:
+    size = local.usual_size(None)[0]
+    return Survey({Shape(size.cpus, size.memory): 1}, {"localhost": size.cpus})
 
 
 def _arc(arc: Arc) -> list[Queue]:
@@ -110,3 +179,8 @@ def _glue(arc: Arc) -> Any:
 
 
 DISCOVERERS: dict[str, Callable[[Any], list[Queue]]] = {"slurm": _slurm, "htcondor": _htcondor, "arc": _arc}
+SURVEYORS: dict[str, Callable[[Any], Survey]] = {
+    "slurm": _survey_slurm,
+    "htcondor": _survey_htcondor,
+    "local": _survey_local,
+}

@@ -54,7 +54,7 @@ def add(
     """
     from kuntur.batch.discovery import DISCOVERERS  # its HTTP client is slow to import
 
-    given, entry = _given(kind, pairs)
+    given, entry = given_keys(kind, pairs)
     backend = backend_class(kind)(entry.options, Place("", Path(), Account.current()))
     queues = DISCOVERERS[kind](backend)
     wanted = next((str(given.pop(key)).split(",") for key in _QUEUE_KEYS if key in given), [])
@@ -86,7 +86,7 @@ def add(
         )
 
 
-def _given(kind: str, pairs: tuple[str, ...]) -> tuple[Tables, Entry]:
+def given_keys(kind: str, pairs: tuple[str, ...], base: Tables | None = None) -> tuple[Tables, Entry]:
     """The keys as they are to be written, and as an entry."""
     given: Tables = {}
     fields = Entry.model_fields | backend_class(kind).options_model.model_fields
@@ -104,7 +104,7 @@ def _given(kind: str, pairs: tuple[str, ...]) -> tuple[Tables, Entry]:
             value = text
         given[key] = value
     try:
-        table = {"entries": {"new": {"kind": kind} | given}}
+        table = {"entries": {"new": {"kind": kind} | (base or {}) | given}}
         entry = FactoryConfig.model_validate(table, context={"folder": Path.cwd()}).entries["new"]
     except ValidationError as error:
         problems = (
@@ -118,12 +118,12 @@ def _given(kind: str, pairs: tuple[str, ...]) -> tuple[Tables, Entry]:
 
 
 def _append(file: Path, entries: Tables, host: str | None) -> None:
-    """All that is in the file stays as it is, and the file changes only if the result is valid."""
+    """All that is in the file stays as it is."""
     config = load_config(file) if file.exists() else None
     before = file.read_bytes() if config else b""
     tables = tomllib.loads(before.decode("utf-8-sig"))
-    factory = _spelled(tables, "factory")
-    inner = _spelled(tables.get(factory, {}), "entries")
+    factory = spelled(tables, "factory")
+    inner = spelled(tables.get(factory, {}), "entries")
     for name in sorted(entries.keys() & tables.get(factory, {}).get(inner, {}).keys()):
         say(f"{file} has an entry {name} already; it stays as it is. Use --name to add another.")
         del entries[name]
@@ -132,21 +132,8 @@ def _append(file: Path, entries: Tables, host: str | None) -> None:
     new: Tables = {} if {"frontend", "factory"} & set(map(plain_key, tables)) else {"frontend": {}}
     new |= {"network": {"host": host}} if host and not (config and config.network) else {}
     addition = tomlkit.dumps(new | {factory: {inner: entries}})
-    gap = "" if before in (b"", codecs.BOM_UTF8) else "\n" if before.endswith(b"\n") else "\n\n"
-    after = before + (gap + addition).replace("\n", "\r\n" if b"\r\n" in before else "\n").encode()
-    with tempfile.NamedTemporaryFile(dir=file.parent, prefix=".new-") as trial:
-        Path(trial.name).write_bytes(after)
-        try:
-            warnings = preflight(load_config(Path(trial.name)), file)
-        except BadInputError as error:
-            advice = "--host names this host" if "network" in new else "--dry-run prints the entries"
-            raise BadInputError(
-                f"{str(error).replace(trial.name, str(file))}\nSo nothing was added; {advice}."
-            ) from None
-    old = file.stat() if config else None
-    write_atomically(
-        file.resolve(), after, *((old.st_mode & 0o777, old.st_uid) if old else (0o644, os.getuid()))
-    )
+    advice = "--host names this host" if "network" in new else "--dry-run prints the entries"
+    warnings = rewrite(file, appended(before, addition), f"So nothing was added; {advice}.")
     show(addition.strip())
     for warning in warnings:
         say(f"warning: {warning}")
@@ -155,5 +142,25 @@ def _append(file: Path, entries: Tables, host: str | None) -> None:
     say(f"Added {', '.join(entries)} to {file}. Next: kuntur entry test {next(iter(entries))}")
 
 
-def _spelled(table: Tables, key: str) -> str:
+def appended(before: bytes, addition: str) -> bytes:
+    gap = "" if before in (b"", codecs.BOM_UTF8) else "\n" if before.endswith(b"\n") else "\n\n"
+    return before + (gap + addition).replace("\n", "\r\n" if b"\r\n" in before else "\n").encode()
+
+
+def rewrite(file: Path, after: bytes, or_else: str) -> list[str]:
+    """The file changes only if the result is valid. Returns the warnings about it."""
+    with tempfile.NamedTemporaryFile(dir=file.parent, prefix=".new-") as trial:
+        Path(trial.name).write_bytes(after)
+        try:
+            warnings = preflight(load_config(Path(trial.name)), file)
+        except BadInputError as error:
+            raise BadInputError(f"{str(error).replace(trial.name, str(file))}\n{or_else}") from None
+    old = file.stat() if file.exists() else None
+    write_atomically(
+        file.resolve(), after, *((old.st_mode & 0o777, old.st_uid) if old else (0o644, os.getuid()))
+    )
+    return warnings
+
+
+def spelled(table: Tables, key: str) -> str:
     return next((each for each in table if plain_key(each) == key), key)

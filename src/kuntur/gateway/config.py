@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 from kuntur.auth.config import IdentityConfig
 from kuntur.batch.backend import backend_class
 from kuntur.batch.kinds import WITH_ALL_KEYS, OfKind, by_kind
+from kuntur.catalog.config import QueueFacts, SiteFacts
 from kuntur.core.section import ConfigPath, Count, Line, Name, Section, plain_key, program_beside_the_file
 from kuntur.core.spelling import unknown
 from kuntur.core.units import Megabytes, Seconds
@@ -48,6 +49,7 @@ class QueueConfig(OfKind):
     """The project to charge, by the job's account or a glob of it: `{ gridana = "atlas-ana", "*" = "grid" }`."""
     scratch: Line | None = None
     """A folder on the nodes to run jobs in, such as `"$TMPDIR"`. Default: the job's session directory."""
+    describe: QueueFacts = Field(default_factory=QueueFacts)
 
     @model_validator(mode="before")
     @classmethod
@@ -124,6 +126,7 @@ class GatewayConfig(Section):
     rte: RteConfig = Field(default_factory=RteConfig)
     callouts: tuple[Callout, ...] = ()
     staging: StagingConfig = Field(default_factory=StagingConfig)
+    describe: SiteFacts = Field(default_factory=SiteFacts)
 
     @model_validator(mode="after")
     def _routes_lead_somewhere(self) -> Self:

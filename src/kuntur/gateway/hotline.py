@@ -45,11 +45,16 @@ async def answer_at(
 
 
 def ask_service(state: Path, kill: Sequence[str] = (), reason: str = "") -> Any:
+    return ask_at(state / ADMIN_SOCKET, {"kill": kill, "reason": reason}, len(kill) * _FOR_EACH_KILL)
+
+
+def ask_at(path: Path, request: object, more_patience: float = 0) -> Any:
+    """Both ways in JSON."""
     try:
-        with socket.socket(socket.AF_UNIX) as line, _address_of(state / ADMIN_SOCKET) as address:
-            line.settimeout(_PATIENCE + len(kill) * _FOR_EACH_KILL)
+        with socket.socket(socket.AF_UNIX) as line, _address_of(path) as address:
+            line.settimeout(_PATIENCE + more_patience)
             line.connect(address)
-            line.sendall(json.dumps({"kill": kill, "reason": reason}).encode())
+            line.sendall(json.dumps(request).encode())
             line.shutdown(socket.SHUT_WR)
             with line.makefile("rb") as stream:
                 return json.load(stream)

@@ -113,5 +113,15 @@ class GatewayPremises:
         return self.folder / "published"
 
     @property
+    def description_socket(self) -> Path:
+        """Every account may ask there what the site offers."""
+        return self.published / "describe.sock"
+
+    @property
+    def catalog(self) -> Path:
+        """The service's line to a catalog, if it has one."""
+        return self.folder / "catalog"
+
+    @property
     def database(self) -> Path:
         return self.state / "gateway.db"

@@ -26,6 +26,7 @@ from kuntur.gateway.deputy.client import Deputy
 from kuntur.gateway.journal import Journal
 from kuntur.gateway.pipeline import Pipeline
 from kuntur.gateway.premises import GatewayPremises
+from kuntur.gateway.publishing import Publisher
 from kuntur.gateway.rest.application import application
 from kuntur.gateway.rest.server import Tls, serve
 from kuntur.gateway.rest.uploads import Uploads
@@ -109,7 +110,8 @@ class Gateway:
         journal = Journal(self._store, Audit(premises.state), config.wait_timeout)
         authority = premises.authority(config.identity)
         pipeline = Pipeline(Works(config, premises, journal, authority, self._deputy))
-        duties: list[Coroutine[Any, Any, None]] = []
+        publisher = Publisher(pipeline)
+        duties: list[Coroutine[Any, Any, None]] = [publisher.run()]
         troubles: list[Callable[[], str]] = [lambda: self._certificate_trouble]
         if self._listener:
             self._tls = Tls(authority.ca_dirs)
@@ -126,7 +128,7 @@ class Gateway:
             duties.append(schedd.run())
             troubles.append(lambda: schedd.trouble)
         pipeline.resume()
-        duties.append(Upkeep(pipeline, lambda: [trouble() for trouble in troubles]).run())
+        duties.append(Upkeep(pipeline, lambda: [*(each() for each in troubles), *publisher.problems]).run())
         self._started.set()
         await asyncio.gather(*duties)
 

@@ -19,6 +19,7 @@ from kuntur.gateway.journal import Journal
 from kuntur.gateway.premises import GatewayPremises
 from kuntur.gateway.queues import most_jobs
 from kuntur.gateway.rte.catalog import Catalog
+from kuntur.gateway.site_description import SiteDescription
 from kuntur.gateway.staging.stager import Stager
 
 
@@ -61,6 +62,7 @@ class Works:
         self.authority, self.deputy = authority, deputy
         self.dispatch = Dispatch(config)
         self.catalog = Catalog(config.rte, premises.published)
+        self.description = SiteDescription(config, premises, self.catalog)
         self.stager = Stager(config.staging, premises.state, authority.ca_dirs)
         self.callouts = Callouts(config, premises)
         self.delegations = Delegations(journal.store.db, authority)

@@ -13,11 +13,12 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from kuntur.auth.identity import NotAllowedError, NotAuthenticatedError, Right
+from kuntur.catalog.glue2 import arc_tree
 from kuntur.core.errors import KunturError
 from kuntur.gateway.delegations import UnknownDelegationError
 from kuntur.gateway.description import RefusalError
 from kuntur.gateway.pipeline import Pipeline
-from kuntur.gateway.rest import delegating, files, glue, jobs, receiving
+from kuntur.gateway.rest import delegating, files, jobs, receiving
 from kuntur.gateway.rest.call import DOOR, Call
 from kuntur.gateway.rest.documents import Items, reply
 from kuntur.gateway.rest.uploads import Uploads
@@ -47,7 +48,8 @@ async def _versions(call: Call) -> Response:
 async def _info(call: Call) -> Response:
     if call.request.query_params.get("schema", "glue2") != "glue2":
         raise HTTPException(501, "the only schema is glue2")
-    return reply(call.request, "InfoRoot", glue.service(call.pipeline.works, call.pipeline.live.values()))
+    site = call.pipeline.works.description.site(call.pipeline.live.values())
+    return reply(call.request, "InfoRoot", arc_tree(site))
 
 
 _SESSION = {
