@@ -1,0 +1,53 @@
+"""How long jobs really run. Limits overstate, so they only stand in until a kind has a record."""
+
+from collections import deque
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+STEPS = 32
+_LEVELS = np.linspace(0, 1, STEPS + 1)
+_FEWEST, _KEPT, _MOST_KINDS = 5, 200, 2000
+_UNKNOWN = np.geomspace(10, 2 * 86400, STEPS + 1)  # a job that has run for long is likely to run on
+
+
+class Kind(NamedTuple):
+    user: str
+    limit: int  # MaxRuntime, or 0
+    cpus: int
+
+
+class RunTimes:
+    def __init__(self, records: Iterable[tuple[Kind, Iterable[int]]] = ()) -> None:
+        self.records = {kind: deque(times, _KEPT) for kind, times in records}
+        self._quantiles: dict[Kind, Floats] = {}
+
+    def add(self, kind: Kind, seconds: int) -> None:
+        times = self.records[kind] = self.records.pop(kind, None) or deque(maxlen=_KEPT)
+        times.append(seconds)
+        self._quantiles.pop(kind, None)
+        if len(self.records) > _MOST_KINDS:
+            stalest = next(iter(self.records))
+            del self.records[stalest]
+            self._quantiles.pop(stalest, None)
+
+    def knows(self, kind: Kind) -> bool:
+        return len(self.records.get(kind, ())) >= _FEWEST
+
+    def quantiles(self, kind: Kind) -> Floats:
+        """From the shortest run to the longest, in `STEPS` steps."""
+        if not self.knows(kind):
+            return _LEVELS * kind.limit if kind.limit else _UNKNOWN
+        if kind not in self._quantiles:
+            times = sorted(self.records[kind])
+            times.append(max(min(times[-1] * 3 // 2, kind.limit or 2**40), times[-1]))  # none has yet, but may
+            self._quantiles[kind] = np.interp(_LEVELS * (len(times) - 1), range(len(times)), times)
+        return self._quantiles[kind]
+
+    def usual(self, kind: Kind, level: float) -> float:
+        """That part of such jobs is done within this time."""
+        return float(self.quantiles(kind)[round(level * STEPS)]) if self.knows(kind) else kind.limit or np.inf
