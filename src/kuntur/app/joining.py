@@ -1,25 +1,46 @@
 """Who may bring machines to the built-in pool."""
 
+import secrets
+
+from kuntur.app.cloud_collectors import cloud_collectors, cloud_settings, nodes_relay, write_relay_token
 from kuntur.app.instance import Instance
 from kuntur.auth.idtokens import pilot_identity, worker_identity
 from kuntur.auth.revocation import revocation_expression, revoked
+from kuntur.core.files import write_atomically
+from kuntur.policy.worker.cloud import schedd_rule
+from kuntur.policy.worker.fragment import BENCHMARK_IN_HISTORY
 
-_WHO = "AuthenticatedIdentity"
 # The right to advertise a startd lets in an ad of any type, such as a request to the factory.
-_PILOTS_ADS = (
-    f'(regexp("@(pilots|cloud|workers)[.]", {_WHO}) =!= true || regexp("^(Machine|Slot|StartD)$", MyType)) && '
-    f'(regexp("@cloud[.]", {_WHO}) =!= true || GLIDEIN_Entry_Name =?= splitUserName({_WHO})[0])'
+_SLOTS_ONLY = (
+    'regexp("@(pilots|cloud|workers)[.]", AuthenticatedIdentity) =!= true '
+    '|| regexp("^(Machine|Slot|StartD)$", MyType)'
 )
 
 
 def joining(instance: Instance, ours: str) -> tuple[list[str], dict[str, object]]:
     """Further collectors, for the master, and the settings. `ours` is the instance's own identities."""
-    pilots = ", ".join(pilot_identity("*", instance.domain, cloud=cloud) for cloud in (False, True))
-    pilots += ", " + worker_identity("*", instance.domain)
-    return [], {
-        "ALLOW_ADVERTISE_STARTD": f"{ours}, {pilots}",
+    domain, collectors = instance.domain, cloud_collectors(instance)
+    trusted, clouds = (
+        [identity("*", domain, cloud=cloud) for identity in (pilot_identity, worker_identity)]
+        for cloud in (False, True)
+    )
+    settings = {
+        "ALLOW_ADVERTISE_STARTD": ", ".join([ours, *trusted, *(each.relay for each in collectors)]),
         # The right to advertise would otherwise bring the right to read every job and ad.
-        "DENY_READ": pilots,
-        "COLLECTOR_REQUIREMENTS": _PILOTS_ADS,
+        "DENY_READ": ", ".join([*trusted, *clouds]),
+        "COLLECTOR_REQUIREMENTS": _SLOTS_ONLY,
         "SEC_TOKEN_REVOCATION_EXPR": revocation_expression(revoked(instance.layout.revoked)),
+        # With the identity, the jobs of a worker that is revoked can be found.
+        **{name: f"{value} AuthenticatedIdentity" for name, value in BENCHMARK_IN_HISTORY.items()},
+        **(schedd_rule([nodes_relay(domain)]) if instance.config.network else {}),
     }
+    names = []
+    for collector in collectors:
+        if not instance.layout.signing_key.exists():
+            owner = 0 if instance.config.is_shared else instance.services_account.uid
+            write_atomically(instance.layout.signing_key, secrets.token_hex(32), owner=owner)
+        write_relay_token(instance, collector)
+        name, own = cloud_settings(instance, collector)
+        names.append(name)
+        settings |= own
+    return names, settings

@@ -1,54 +1,119 @@
 """The HTCondor configuration of an instance's worker, before the policy's."""
 
+import re
+import socket
+
 from kuntur.app import knobs
 from kuntur.app.instance import Instance
-from kuntur.pilot.knobs import ISOLATED, verbatim
+from kuntur.app.network import LOOPBACK
+from kuntur.auth.expiry import claims_of
+from kuntur.auth.idtokens import CLOUD_NODES
+from kuntur.pilot.knobs import ISOLATED, RELAYED, log_mark, verbatim
+from kuntur.policy.worker.config import WorkerConfig
 
-_PEERS = "submit-side@matchsession, collector-side@matchsession, condor@parent, condor@child, condor@family"
+LOCAL = "local"  # the name of the worker on the pool's own host
+_POOL = "submit-side@matchsession, collector-side@matchsession"
 
 
-def worker_knobs(instance: Instance) -> dict[str, object]:
-    layout, account = instance.layout, instance.services_account
-    domain = instance.domain if instance.config.is_shared else f"{instance.id}.worker.invalid"
-    admins = f"root@{domain}, {account.name}@{domain}, {_PEERS}"
-    barred = {"root", account.name, instance.config.accounts.gateway}
-    return {
+def own_domain(instance: Instance) -> str:
+    return f"{instance.id}.worker.invalid"
+
+
+def worker_knobs(instance: Instance, config: WorkerConfig, token: str) -> list[dict[str, object]]:
+    """Each may extend a setting of an earlier one."""
+    layout = instance.layout
+    owners = ", ".join(f"{name}@{own_domain(instance)}" for name in ("root", instance.services_account.name))
+    own = {
         **ISOLATED,
-        **knobs.places(instance.runtime, layout.worker, account),
+        **knobs.places(instance.runtime, layout.worker, instance.services_account),
         **knobs.daemons(["STARTD"], [], layout.worker_logs, layout.worker),
-        "COLLECTOR_HOST": f"{instance.listen_address}:{instance.port}",
+        # Its key is for its own host. The pool comes with sessions that the startd hands out.
+        **knobs.security(layout.worker / "secrets", own_domain(instance), f"{owners}, {_POOL}"),
+        **_SLOT,
+        **_accounts(instance, config),
         "MASTER.COLLECTOR_HOST": "",
-        "NETWORK_HOSTNAME": instance.host,
-        "NETWORK_INTERFACE": instance.listen_address,
         "BIND_ALL_INTERFACES": "false",
         "ENABLE_IPV6": "false",
         "USE_SHARED_PORT": "false",
-        "STARTD_NAME": f"local@{instance.host}",
-        "UPDATE_INTERVAL": 10,
         # It would take a collector on its own host for family, and be refused.
         "SEC_USE_FAMILY_SESSION": "false",
-        "SEC_TOKEN_DIRECTORY": "$(LOCAL_DIR)/tokens",
-        "SEC_TOKEN_SYSTEM_DIRECTORY": "$(SEC_TOKEN_DIRECTORY)",
-        "SEC_PASSWORD_DIRECTORY": "$(LOCAL_DIR)/keys",
-        "SEC_TOKEN_POOL_SIGNING_KEY_FILE": "$(SEC_PASSWORD_DIRECTORY)/POOL",
-        # This host's admin proves who they are by a file.
-        "SEC_DEFAULT_AUTHENTICATION_METHODS": "FS",
-        "TOOL.SEC_CLIENT_AUTHENTICATION_METHODS": "IDTOKENS, FS",
-        **{f"ALLOW_{level}": admins for level in ("READ", "WRITE", "DAEMON", "ADMINISTRATOR")},
-        "UID_DOMAIN": domain,
-        "FILESYSTEM_DOMAIN": domain,
-        "TRUST_UID_DOMAIN": "true",
-        "NOBODY_SLOT_USER": verbatim(instance.pilots_account.name),
-        "STARTER_ALLOW_RUNAS_OWNER": instance.config.is_shared,
-        "START": f'!stringListMember(TARGET.Owner, "{",".join(sorted(barred))}")'
-        if instance.config.is_shared
-        else "true",
-        "STARTER_JOB_ENVIRONMENT": '"PATH=/usr/local/bin:/usr/bin:/bin"',
-        "NUM_SLOTS_TYPE_1": 1,
-        "SLOT_TYPE_1": "100%",
-        "SLOT_TYPE_1_PARTITIONABLE": "true",
-        "MODIFY_REQUEST_EXPR_REQUESTMEMORY": "quantize(RequestMemory, {1})",
-        "FILETRANSFER_PLUGINS": "$(LIBEXEC)/curl_plugin,$(LIBEXEC)/data_plugin",
-        "RUNBENCHMARKS": "false",
-        **dict.fromkeys(("BENCHMARKS_JOBLIST", "JAVA", "MOUNT_UNDER_SCRATCH", "CONSOLE_DEVICES"), ""),
     }
+    if config.collector:
+        return [own, *_remote(instance, config, config.collector, token)]
+    local = {
+        "COLLECTOR_HOST": f"{instance.listen_address}:{instance.port}",
+        "NETWORK_HOSTNAME": instance.host,
+        "NETWORK_INTERFACE": instance.listen_address,
+        "STARTD_NAME": f"{LOCAL}@{instance.host}",
+        "UPDATE_INTERVAL": 5,
+    }
+    return [own, local]
+
+
+def _remote(instance: Instance, config: WorkerConfig, collector: str, token: str) -> list[dict[str, object]]:
+    name = re.sub(r"[^\w.-]", "-", str(claims_of(token).get("sub", "")).partition("@")[0]) or "worker"
+    is_relayed = collector.endswith(f"?sock={CLOUD_NODES}")
+    host = socket.gethostname() + ".cloud-node.invalid" * is_relayed
+    settings: dict[str, object] = {
+        "COLLECTOR_HOST": collector,
+        "NETWORK_INTERFACE": address_towards(collector),
+        "MASTER.NETWORK_INTERFACE": LOOPBACK,
+        "STARTD_NAME": f"{name}@{host}",
+        "UPDATE_INTERVAL": 30,
+        "ClassAdLifetime": 100,
+        "STARTD_ATTRS": "ClassAdLifetime",
+    }
+    if config.port:
+        settings |= {
+            "USE_SHARED_PORT": "true",
+            "MASTER.USE_SHARED_PORT": "true",
+            "MASTER.NETWORK_INTERFACE": "$(NETWORK_INTERFACE)",
+            "SHARED_PORT_PORT": config.port,
+            "SHARED_PORT_ARGS": f'"{log_mark(instance.layout.worker_logs)}"',
+            "DAEMON_LIST": "MASTER SHARED_PORT STARTD",
+        }
+    else:
+        settings |= {
+            **{f"{daemon}.CCB_ADDRESS": "$(COLLECTOR_HOST)" for daemon in ("STARTD", "STARTER")},
+            "CCB_RECONNECT_TIME": 5,
+            "PRIVATE_NETWORK_NAME": instance.domain,  # so this host's own tools need no broker
+        }
+    return [settings, dict(RELAYED) if is_relayed else {}]
+
+
+def address_towards(collector: str) -> str:
+    """Of this host's addresses, the one that has a route there. HTCondor's own choice while there is none."""
+    try:
+        with socket.socket(type=socket.SOCK_DGRAM) as probe:
+            probe.connect((re.split("[:?]", collector)[0], 9618))  # sends nothing
+            return str(probe.getsockname()[0])
+    except (OSError, UnicodeError):
+        return "*"
+
+
+def _accounts(instance: Instance, config: WorkerConfig) -> dict[str, object]:
+    is_home = instance.config.is_shared and not config.collector
+    shared = instance.domain if is_home else config.uid_domain
+    own, service = own_domain(instance), instance.services_account.name
+    barred = ",".join(["root", "condor", service, instance.config.accounts.gateway])
+    return {
+        "UID_DOMAIN": shared or own,
+        "FILESYSTEM_DOMAIN": shared if is_home else own,  # elsewhere, files are always transferred
+        "TRUST_UID_DOMAIN": "true",
+        "STARTER_ALLOW_RUNAS_OWNER": bool(shared),
+        "NOBODY_SLOT_USER": verbatim(instance.pilots_account.name),
+        "START": f'!stringListMember(TARGET.Owner, "{barred}")' if shared else "true",
+    }
+
+
+_SLOT = {
+    "NUM_SLOTS_TYPE_1": 1,
+    "SLOT_TYPE_1": "100%",
+    "SLOT_TYPE_1_PARTITIONABLE": "true",
+    # The planner packs jobs by what they ask for.
+    "MODIFY_REQUEST_EXPR_REQUESTMEMORY": "quantize(RequestMemory, {1})",
+    "STARTER_JOB_ENVIRONMENT": '"PATH=/usr/local/bin:/usr/bin:/bin"',
+    "FILETRANSFER_PLUGINS": "$(LIBEXEC)/curl_plugin,$(LIBEXEC)/data_plugin",
+    "RUNBENCHMARKS": "false",
+    **dict.fromkeys(("JAVA", "DOCKER", "MOUNT_UNDER_SCRATCH", "CONSOLE_DEVICES"), ""),
+}

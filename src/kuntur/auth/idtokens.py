@@ -16,6 +16,8 @@ from joserfc.jwk import OctKey
 from kuntur.auth.expiry import claims_of, span_of
 from kuntur.core.errors import BadInputError
 
+# The built-in pool's collectors for machines in clouds, by their sockets' names.
+CLOUD_PILOTS, CLOUD_NODES = "cloud-pilots", "cloud-nodes"
 PILOT_RIGHTS = ("ADVERTISE_STARTD",)
 
 

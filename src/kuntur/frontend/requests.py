@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from kuntur.auth.idtokens import CLOUD_PILOTS
 from kuntur.core.errors import KunturError
 from kuntur.core.messages import LONGEST_PROBLEM, Offer, Request
 from kuntur.core.payload import Payload
@@ -41,7 +42,9 @@ class Outfitter:
         self, config: FrontendConfig, premises: FrontendPremises, on_news: Callable[[], None]
     ) -> None:
         self.credentials = Credentials(config, premises, on_news)
-        self._collector = premises.collector
+        self._collector = self._for_clouds = premises.collector
+        if config.pool is None:
+            self._for_clouds += f"?sock={CLOUD_PILOTS}"
         self._payloads = Payloads(config, premises.folder)
         self._deliveries = Deliveries()
         self._starts = {group: start_expression(config, group) for group in config.all_groups}
@@ -61,7 +64,7 @@ class Outfitter:
         return replace(
             request,
             pressure=0 if sealed is None else request.pressure,
-            collector=self._collector,
+            collector=self._for_clouds if offer.cloud else self._collector,
             start=self._starts.get(request.group, "false"),
             payload=payload,
             sealed=sealed or "",

@@ -15,9 +15,16 @@ def verbatim(value: object) -> str:
     return text.replace("$", "$(DOLLAR)") + ("$(KUNTUR_NOTHING)" if text.endswith("\\") else "")
 
 
+class Lines(str):
+    """A value of several lines, each with its line end."""
+
+
 def render(knobs: Mapping[str, object]) -> str:
     """Values may use macros; pass any outside text through `verbatim` first."""
-    return "".join(f"{name} = {value}\n" for name, value in knobs.items())
+    return "".join(
+        f"{name} @=end\n{value}@end\n" if isinstance(value, Lines) else f"{name} = {value}\n"
+        for name, value in knobs.items()
+    )
 
 
 def quoted_word(value: object) -> str:
@@ -44,6 +51,12 @@ def aimed_at(release: object, config_file: object) -> dict[str, str]:
     path = [f"{release}/bin", f"{release}/sbin", *os.environ.get("PATH", os.defpath).split(os.pathsep)]
     return {"CONDOR_CONFIG": str(config_file), "PATH": os.pathsep.join(dict.fromkeys(path))}
 
+
+# A cloud's collector relays only what has this. Being private, it is kept apart from the rest of an update.
+UPDATE_MARK = "_condor_privKunturUpdate"
+CLOUD_AD_LIFETIME = 45
+# For a startd whose ads are relayed. They cannot be withdrawn, so they must be renewed often.
+RELAYED = {UPDATE_MARK: "true", "STARTD_ATTRS": f"$(STARTD_ATTRS) {UPDATE_MARK}", "UPDATE_INTERVAL": 15}
 
 # What every daemon and tool of Kuntur's shares: nothing of the host's own set-up, and no open door.
 ISOLATED = {

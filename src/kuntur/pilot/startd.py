@@ -16,7 +16,7 @@ from pathlib import Path
 
 from kuntur.pilot.bootstrap import CANNOT_JOIN, PilotError
 from kuntur.pilot.extras import Extras
-from kuntur.pilot.knobs import ISOLATED, render, verbatim, without_condor
+from kuntur.pilot.knobs import ISOLATED, RELAYED, render, verbatim, without_condor
 from kuntur.pilot.manifest import Manifest
 from kuntur.pilot.processes import end_childless
 from kuntur.pilot.reserved import ENTRYS_SETTING
@@ -50,6 +50,7 @@ class Startd:
             *(f"include : {verbatim(path)}\n" for path in extras.includes),
             render(self._manifest["vo_settings"]),
             render({name: value for name, value in usual.items() if ENTRYS_SETTING.fullmatch(name)} | slot),
+            render(self._cloud_knobs(extras)),
             render(self._manifest["settings"]),
         ]
         (self._folder / "condor_config").write_text("\n".join(parts), "utf-8", errors="surrogateescape")
@@ -92,6 +93,13 @@ class Startd:
             "STARTD_HAS_BAD_UTMP": "false",
             "KILLING_TIMEOUT": _GRACE - 5,
         }
+
+    def _cloud_knobs(self, extras: Extras) -> dict[str, object]:
+        """The collector for clouds takes only names that end in the entry's."""
+        if not self._manifest["collector"].endswith("?sock=cloud-pilots"):
+            return {}
+        entry = str(extras.attrs["GLIDEIN_Entry_Name"]).strip('"')
+        return {**RELAYED, "STARTD_NAME": f"kuntur-{self._pilot}@{entry}.cloud.invalid"}
 
     def _slot_knobs(self, retire_at: int, die_at: int, extras: Extras) -> dict[str, object]:
         manifest = self._manifest
