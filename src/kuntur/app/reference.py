@@ -22,6 +22,7 @@ from kuntur.gateway.config import Callout, GatewayConfig, QueueConfig
 from kuntur.gateway.routes.config import RouteConfig
 from kuntur.gateway.rte.config import RteConfig
 from kuntur.gateway.staging.config import StagingConfig
+from kuntur.policy.schedds.config import ScheddsConfig, ZooKeeperConfig
 
 _INTRODUCTION = """\
 # Configuration
@@ -70,6 +71,8 @@ _TABLES: list[tuple[str, type[BaseModel], Iterable[str]]] = [
     ("`[[gateway.callouts]]`", Callout, ()),
     ("`[gateway.rte]`", RteConfig, ()),
     ("`[gateway.staging]`", StagingConfig, ()),
+    ("`[schedds]`", ScheddsConfig, ()),
+    ("`[schedds.zookeeper]`", ZooKeeperConfig, ()),
     ("`[network]`", NetworkConfig, ()),
     ("`[condor]`", CondorConfig, ()),
     ("`[accounts]`", AccountsConfig, ()),

@@ -20,12 +20,20 @@ _LOGS_KEPT_FOR = 90 * 86400
 _NOT_THE_FILES_FAULT = ("Failed to connect", "Can't find address", "AUTHENTICATE", "Failed to create cluster")
 
 
+def _assigned(instance: Instance) -> str | None:
+    if not instance.config.schedds or instance.config.is_shared:  # root has none among other users
+        return None
+    from kuntur.policy.schedds.client import Client
+
+    return str(Client(instance.pool_host.folder).ask("assign")["current"])
+
+
 class Submission:
     def __init__(self, instance: Instance, schedd_name: str | None) -> None:
         self.instance = instance
         schedds = find_schedds(instance.config.require_frontend(), instance.frontend_premises, schedd_name)
         if instance.config.has_builtin_pool and not schedd_name:
-            schedds = [Schedd(instance.tools, None)]  # the one that plain condor_submit finds
+            schedds = [Schedd(instance.tools, _assigned(instance))]  # the one that plain condor_submit finds
         if len(schedds) != 1:
             names = ", ".join(str(schedd.name) for schedd in schedds) or "none"
             raise BadInputError(f"choose a schedd with --schedd; the pool has {names}")

@@ -18,6 +18,7 @@ from kuntur.batch.ssh import Login
 from kuntur.condor.adfiles import parse_ads
 from kuntur.condor.ads import Ad, job_id, whole
 from kuntur.condor.expr_literals import literal
+from kuntur.condor.tools import UNASSIGNED
 from kuntur.core.commands import CommandError, CommandTimeoutError, output_of
 from kuntur.core.files import write_atomically
 from kuntur.pilot.script import run_script
@@ -195,7 +196,7 @@ class HTCondor(Backend[HTCondorOptions]):
         environment["HOME"] = pwd.getpwuid(self.place.account.uid).pw_dir
         if self.options.condor_config:
             environment["CONDOR_CONFIG"] = str(self.options.condor_config)
-        return environment
+        return environment | UNASSIGNED
 
     def call(self, tool: str, *arguments: str, stdin: str = "", through: Sequence[str] = ()) -> str:
         if self.options.ssh:

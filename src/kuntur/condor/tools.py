@@ -15,6 +15,9 @@ from kuntur.condor.runtime import Runtime
 from kuntur.core.commands import output_of
 from kuntur.pilot.knobs import aimed_at, without_condor
 
+# Kuntur's own calls do not follow a user's schedd assignment, which may change while their jobs run.
+UNASSIGNED = {"KUNTUR_LOCAL_SCHEDD": "1"}
+
 
 @dataclass(frozen=True)
 class Tools:
@@ -26,7 +29,7 @@ class Tools:
         return aimed_at(self.runtime.root, self.config_file)
 
     def environment(self) -> dict[str, str]:
-        return without_condor(os.environ) | self.variables()
+        return without_condor(os.environ) | self.variables() | UNASSIGNED
 
     def run(self, name: str, *arguments: str, prefix: Sequence[str] = ()) -> str:
         argv = [str(self.runtime.program(name)), *arguments]
