@@ -11,6 +11,7 @@ from typing import Any
 
 from kuntur.core.errors import BadInputError, KunturError
 from kuntur.core.spelling import unknown
+from kuntur.core.waiting import wait_until
 from kuntur.policy.schedds.balance import Balance
 from kuntur.policy.schedds.known import Assignment, Known
 from kuntur.policy.schedds.store import Store
@@ -134,7 +135,10 @@ class Desk:
         return _beside_jobs(max(homes, key=jobs.__getitem__) if homes else balance.take(), user, survey)
 
     def _survey(self) -> Survey:
-        survey = self._surveyor.survey()
+        """A pool that has just started has no schedd in its collector yet."""
+        surveyor = self._surveyor
+        wait_until(lambda: surveyor.survey().jobs or surveyor.trouble, self._timeout / 2)
+        survey = surveyor.survey()
         if not survey.jobs and self._surveyor.trouble:
             raise KunturError(self._surveyor.trouble)
         return survey

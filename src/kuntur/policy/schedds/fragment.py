@@ -13,10 +13,11 @@ from kuntur.policy.schedds.config import ScheddsConfig
 from kuntur.policy.schedds.settings import FOLDER_KNOB, SERVICE, Settings, password_in
 
 # Daemons must not see these settings: a credd takes CREDD_HOST for its own name.
-_INCLUDE = """if $(IsTool)
-  include ifexist command : "{script} TOOL"
-elif $(IsSubmit)
-  include ifexist command : "{script} SUBMIT"
+_INCLUDE = """TOOL.KUNTUR_LOOKS_UP = true
+SUBMIT.KUNTUR_LOOKS_UP = true
+DAGMAN.KUNTUR_LOOKS_UP = true
+if $(KUNTUR_LOOKS_UP)
+  include ifexist command : "{script} $(SUBSYSTEM)"
 endif
 """
 

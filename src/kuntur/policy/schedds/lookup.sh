@@ -1,5 +1,5 @@
 # HTCondor's tools read what this prints as configuration, so it prints only whole settings with checked values.
-# The lines above set: state, ask, python, timeout, bin, and the function `settle_user`.
+# Its argument is the tool's subsystem. The lines above set: state, ask, python, timeout, bin, and the function `settle_user`.
 caller_path=$PATH
 PATH=/usr/bin:/bin
 
@@ -7,12 +7,23 @@ is_name() {
     case $1 in '' | [.-]* | *[!A-Za-z0-9_.@+-]*) return 1 ;; esac
 }
 
+# HTCondor cannot look up a host whose name has no dot, but it finds its own daemons without a name.
+aim() {
+    case $2 in
+    *[.@]*) echo "$1_HOST = $2" ;;
+    *)
+        echo "KUNTUR_$1_HOST = ifThenElse(\"\$(FULL_HOSTNAME)\" == \"$2\", \"\", \"$2\")"
+        echo "$1_HOST = \$STRING(KUNTUR_$1_HOST)"
+        ;;
+    esac
+}
+
 credd_of() {
     is_name "$1" || return
     credd=
     { read -r credd <"$state/credds/$1"; } 2>/dev/null
     is_name "$credd" || credd=${1##*@}
-    is_name "$credd" && echo "CREDD_HOST = $credd"
+    is_name "$credd" && aim CREDD "$credd"
 }
 
 is_known() {
@@ -56,18 +67,19 @@ show_old_jobs() {
 
 set -f
 shown= tool=
-if [ -r "$_CONDOR_JOB_AD" ]; then
-    # A schedd tells the scheduler universe where it is, but not the local one.
-    case $(sed -n 's/^JobUniverse = //p' "$_CONDOR_JOB_AD") in
-    7) exit 0 ;;
-    12)
-        own=$(sed -n 's/^GlobalJobId = "\([^#]*\)#.*/\1/p' "$_CONDOR_JOB_AD")
-        is_name "$own" && echo "SCHEDD_HOST = $own"
-        exit 0
-        ;;
-    esac
+if [ -n "$_condor_SCHEDD_ADDRESS_FILE" ]; then
+    # A schedd's word to its scheduler universe. condor_submit_dag sets the same in capitals, for the wrong schedd.
+    echo "$1.SCHEDD_ADDRESS_FILE = \$ENV(_condor_SCHEDD_ADDRESS_FILE)"
+    echo "$1.SCHEDD_DAEMON_AD_FILE = \$ENV(_condor_SCHEDD_DAEMON_AD_FILE)"
+    exit 0
 fi
-[ -n "$KUNTUR_LOCAL_SCHEDD$_condor_SCHEDD_ADDRESS_FILE$CONDOR_INHERIT" ] && exit 0
+if [ -r "$_CONDOR_JOB_AD" ] && grep -Eqx 'JobUniverse = (7|12)' "$_CONDOR_JOB_AD"; then
+    own=$(sed -n 's/^GlobalJobId = "\([^#]*\)#.*/\1/p' "$_CONDOR_JOB_AD")
+    is_name "$own" && aim SCHEDD "$own"
+    exit 0
+fi
+# Kuntur's own calls, and whatever a master starts.
+[ -n "$KUNTUR_LOCAL_SCHEDD$CONDOR_INHERIT" ] && exit 0
 user=$(id -un 2>/dev/null) && settle_user || exit 0
 
 named=${_CONDOR_SCHEDD_HOST:-$_condor_SCHEDD_HOST}
@@ -90,7 +102,7 @@ if ! is_name "$current"; then
         exit 0
     fi
 fi
-echo "SCHEDD_HOST = $current"
+aim SCHEDD "$current"
 credd_of "$current"
 case $tool in condor_q | condor_rm | condor_history) show_old_jobs ;; esac
 exit 0
