@@ -2,15 +2,14 @@
 
 import os
 import pwd
-import re
 import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from kuntur.condor.runtime import Runtime, find_runtime
+from kuntur.condor.settings import listed, setting
 from kuntur.condor.tools import Tools
 from kuntur.core.accounts import Account
-from kuntur.core.commands import CommandError
 from kuntur.core.errors import BadInputError
 from kuntur.policy.host import Host
 
@@ -41,14 +40,14 @@ def existing_host(config: "Config") -> Host:
     tools = existing_tools(config)
     # HTCondor insists that only the account of its master can write its configuration.
     owner = tools.config_file.stat().st_uid
-    folders = words(setting(tools, "LOCAL_CONFIG_DIR"))
+    folders = listed(tools, "LOCAL_CONFIG_DIR")
     beside = Path(folders[-1]) if folders else tools.config_file
     return Host(
         Path(setting(tools, "KUNTUR_POLICY_DIR") or beside.parent / "kuntur"),
         tools,
         Path(setting(tools, "LOG")),
         Path(setting(tools, "LOCK")),
-        _DAEMONS.intersection(words(setting(tools, "DAEMON_LIST").upper())),
+        _DAEMONS.intersection(map(str.upper, listed(tools, "DAEMON_LIST"))),
         _account(setting(tools, "CONDOR_IDS"), owner),
         has_root=owner == 0,
     )
@@ -69,20 +68,6 @@ def existing_tools(config: "Config") -> Tools:
         if os.path.isfile(place):
             return Tools(runtime, Path(place).absolute())
     raise BadInputError(f"HTCondor's configuration is not at {' or '.join(places)}; set CONDOR_CONFIG")
-
-
-def setting(tools: Tools, name: str) -> str:
-    """As the master reads it; empty if it is not set."""
-    try:
-        return tools.run("condor_config_val", "-subsystem", "MASTER", name).strip()
-    except CommandError as error:
-        if "Not defined" in str(error):
-            return ""
-        raise
-
-
-def words(text: str) -> list[str]:
-    return re.findall(r"[^\s,]+", text)
 
 
 def _account(ids: str, owner: int) -> Account:

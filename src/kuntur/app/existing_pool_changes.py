@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kuntur.app.config import Config
-from kuntur.app.existing_pool import setting, words
 from kuntur.app.policy_files import _PACKAGES, fragments
+from kuntur.condor.settings import listed
 from kuntur.core.errors import BadInputError, KunturError
 from kuntur.policy.host import File, Folder, Fragment, Host
 
@@ -112,7 +112,7 @@ def settings(text: str) -> list[tuple[str, str]]:
 
 
 def _config_folder(host: Host) -> Path:
-    folders = [Path(word) for word in words(setting(host.tools, "LOCAL_CONFIG_DIR"))]
+    folders = [Path(word) for word in listed(host.tools, "LOCAL_CONFIG_DIR")]
     if not folders or not folders[-1].is_dir():
         raise BadInputError(
             f"{host.tools.config_file} has no LOCAL_CONFIG_DIR that is a folder, so there is no place for the "

@@ -1,0 +1,82 @@
+"""The schedd's transforms, from which the rules are built.
+
+Every check is a transform too, since only there does an expression see the job alone, and its source text.
+The schedd parses a transform's condition once, but its steps for each job: so conditions may be long, and the steps
+that usual jobs take are short.
+"""
+
+from kuntur.condor.expr_literals import literal
+from kuntur.pilot.knobs import render
+
+# Not for execute nodes: the scheduler (DAGMan), grid and local universes, if written as plain numbers.
+_COVERED = '(JobUniverse =?= 5 || !member(unparse(JobUniverse), {"7", "9", "12"}))'
+# The pattern from which the schedd will make a cluster's jobs is checked but not changed. Its jobs would
+# take what was derived for the first of them as their own request.
+IS_PATTERN = "JobFactoryId =!= undefined"
+
+
+def given(attribute: str) -> str:
+    """Also if its value is undefined, as that of a word without quotes is."""
+    return f'(unparse({attribute}) != "" && unparse({attribute}) != "undefined")'
+
+
+def plain_integer(attribute: str) -> str:
+    return f"(isInteger({attribute}) && unparse({attribute}) =?= string({attribute}))"
+
+
+def plain_text(attribute: str) -> str:
+    return f'(unparse({attribute}) =?= strcat("\\"", {attribute}, "\\""))'
+
+
+def is_number(value: str) -> str:
+    return f"(isInteger({value}) || isReal({value}))"
+
+
+def sentence(text: str, **values: str) -> str:
+    """An expression for `text`, with the value of an expression in place of each {name}."""
+    parts = text.replace("}", "{").split("{")
+    words = (values[part] if place % 2 else literal(part) for place, part in enumerate(parts) if part)
+    return f"strcat({', '.join(words)})"
+
+
+def extended(name: str, *more: str) -> str:
+    return render({name: f"$({name}) {' '.join(more)}"})
+
+
+def locked(*attributes: str) -> str:
+    """Unlike protected attributes, these are closed to queue superusers too, as a personal pool's owner is."""
+    return extended("IMMUTABLE_JOB_ATTRS", *attributes)
+
+
+def change(name: str, condition: str, *steps: str) -> str:
+    return _transform(name, f"({condition}) && !({IS_PATTERN}) && {_COVERED}", *steps)
+
+
+def check(name: str, condition: str, reason: str) -> str:
+    """Anything but true refuses the job. Of several reasons, the first is given."""
+    return _transform(
+        name,
+        f"({condition}) =!= true && KunturRefused =!= true && {_COVERED}",
+        "SET KunturRefused true",
+        f"EVALSET KunturRefusal {reason}",
+    )
+
+
+def requirement(name: str, condition: str, reason: str, *, is_warning: bool = False) -> str:
+    knob = f"SUBMIT_REQUIREMENT_Kuntur{name}"
+    knobs = {knob: condition, f"{knob}_REASON": reason, f"{knob}_IS_WARNING": str(is_warning).lower()}
+    return extended("SUBMIT_REQUIREMENT_NAMES", f"Kuntur{name}") + render(knobs)
+
+
+def groundwork() -> str:
+    """What comes before any rule."""
+    unforged = extended("SECURE_JOB_ATTRS", "JobFactoryId")
+    refusal = requirement("Policy", "TARGET.KunturRefused =!= true", "TARGET.KunturRefusal")
+    return render({"TRANSFORM_FACTORY_AND_JOB_ADS": "true"}) + locked("JobUniverse") + unforged + refusal
+
+
+def _transform(name: str, condition: str, *steps: str) -> str:
+    body = "".join(f"  {line}\n" for line in (f"REQUIREMENTS {condition}", *steps))
+    return (
+        extended("JOB_TRANSFORM_NAMES", f"Kuntur{name}") + f"JOB_TRANSFORM_Kuntur{name} @=end\n{body}@end\n"
+    )
