@@ -24,6 +24,7 @@ _OWN_AD = " && ".join(
         r'unparse(Name) =?= strcat("\"", splitUserName(AuthenticatedIdentity)[0], "\"")',
         r'unparse(MyType) =?= strcat("\"", "Scheduler", "\"")',
         'unparse(ScheddName) =?= ""',
+        "size(unparse(OSG_ResourceCatalog)) <= 2 * 1024 * 1024",
         'unparse(ClassAdLifetime) =?= ""',
         'regexp("^[0-9]*$", unparse(LastHeardFrom))',
         'regexp("^(|false|true|time[(][)] > LastHeardFrom [+] [0-9]+)$", unparse(Absent))',
@@ -110,6 +111,7 @@ def _collector(instance: Instance, catalog: CatalogConfig, ours: str) -> dict[st
         "COLLECTOR_HOST": own_address(instance),
         "COLLECTOR_QUERY_WORKERS": 4,  # so that a slow reader holds up no site
         "COLLECTOR_REQUIREMENTS": f"{_ITSELF} || evalInEachContext({_OWN_AD}, {{TARGET}})[0]",
+        "COLLECTOR_GETAD_OPTIONS": 0,  # parse an ad as it comes, or one that is garbled would fail every query
         "IGNORE_INVALIDATE": "true",  # or any site could withdraw any other
         "CLASSAD_LIFETIME": catalog.keep_absent,
         "ABSENT_REQUIREMENTS": "false",  # with any, absent ads are shown only to those who ask for them

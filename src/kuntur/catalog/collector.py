@@ -57,7 +57,12 @@ class Line:
         return cls(Tools(runtime, folder / "condor_config", timeout), address)
 
     def tell(self, ad: str) -> None:
-        argv = [self.tools.runtime.program("condor_advertise"), "-pool", self.address, "UPDATE_SCHEDD_AD"]
+        argv = [
+            str(self.tools.runtime.program("condor_advertise")),
+            "-pool",
+            self.address,
+            "UPDATE_SCHEDD_AD",
+        ]
         try:
             output_of(argv, timeout=self.tools.timeout, env=self.tools.environment(), stdin=ad)
         except CommandError as error:
@@ -68,14 +73,16 @@ class Line:
         wanted = _LISTED
         if 0 < len(words) <= _FEW:
             pattern = literal("|".join(re.sub(r"[^\w-]", ".", word, flags=re.ASCII) for word in words))
-            places = ", ".join(f"unparse({key})" for key in ("Name", "CollectorHost", "grid_resource"))
+            places = ", ".join(
+                f"unparse({key})" for key in ("Name", "Machine", "CollectorHost", "grid_resource")
+            )
             wanted += f' && regexp({pattern}, strcat({places}), "i")'
         projection = ["-json", "-attributes", ",".join(ATTRIBUTES)]
-        return listings(self._status("-schedd", "-constraint", wanted, *projection), time.time())
+        return listings(self._status("-schedd", "-constraint", wanted, *projection), int(time.time()))
 
     def age(self) -> float:
         """Since the collector started. It starts empty, and fills as the sites speak again."""
-        started = self._status("-collector", "-af", "DaemonStartTime").split()
+        started = self._status("-collector", "-af", "MonitorSelfTime - MonitorSelfAge").split()
         return time.time() - int(started[0]) if started and started[0].isdecimal() else 0
 
     def _status(self, *arguments: str) -> str:

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -131,9 +131,7 @@ def _benchmarks(site: Site, share: Share, *key: str) -> list[Entity]:
     return [Entity("Benchmark", _id(site, "Benchmark", *key), {}, own)]
 
 
-def _shares(
-    site: Site, share: Share, links: dict[str, list[str]], unset: Mapping[str, int]
-) -> Iterator[Entity]:
+def _shares(site: Site, share: Share, links: dict[str, list[str]], for_arc: bool) -> Iterator[Entity]:
     """The queue, and its part for each VO. Clients look for that by the end of its ID."""
     for vo, jobs in {"": share.jobs, **share.jobs_by_vo}.items():
         name = f"{share.name}_{vo.lower()}" if vo else share.name
@@ -142,23 +140,25 @@ def _shares(
             "MappingQueue": share.name,
             "MaxWallTime": share.max_walltime,
             "DefaultWallTime": share.default_walltime,
-            **unset,
+            **(_ARC_LIMITS if for_arc else {}),
             **{key: value for key, value in limits.items() if value},
             "ServingState": _serving(site),
             **_counts(jobs),
         }
         key = f"{vo}:{name}" if vo else name  # another queue may have this very name
-        mapping = _policy(site, "MappingPolicy", key, (vo,) if vo else share.vos)
-        yield Entity("ComputingShare", _id(site, "ComputingShare", key), {}, own, [mapping], name, links)
+        # pyarcrest takes a share that has a policy for a VO's part, and not for a queue.
+        has_policy = vo or not (for_arc or share.vos)
+        policies = [_policy(site, "MappingPolicy", key, (vo,) if vo else ())] if has_policy else []
+        yield Entity("ComputingShare", _id(site, "ComputingShare", key), {}, own, policies, name, links)
 
 
-def _service(site: Site, doors: list[str], shares: list[Share], unset: Mapping[str, int]) -> Entity:
+def _service(site: Site, doors: list[str], shares: list[Share], for_arc: bool) -> Entity:
     endpoints = [_endpoint(site, door, shares) for door in doors]
     children, environments = list(endpoints), []
     for share in shares:
         environments += (own := list(_environments(site, share)))
         links = {"ComputingEndpoint": [e.id for e in endpoints], "ExecutionEnvironment": [e.id for e in own]}
-        children += _shares(site, share, links, unset)
+        children += _shares(site, share, links, for_arc)
     applications = [
         Entity(
             "ApplicationEnvironment",
@@ -185,7 +185,7 @@ def _service(site: Site, doors: list[str], shares: list[Share], unset: Mapping[s
 
 def arc_tree(site: Site) -> dict[str, Any]:
     """What goes inside InfoRoot. ARC's client would take any other door for one that it could use."""
-    service = _service(site, [door for door in site.doors if door == "arc"], list(site.shares), _ARC_LIMITS)
+    service = _service(site, [door for door in site.doors if door == "arc"], list(site.shares), for_arc=True)
     domain = {"ID": f"urn:ad:{site.name}", "Name": site.name, "Services": {service.kind: _element(service)}}
     return {"Domains": {"AdminDomain": domain}}
 
@@ -204,7 +204,9 @@ def _element(entity: Entity) -> dict[str, Any]:
 
 def ldif(site: Site, now: float) -> str:
     """What a provider of a resource BDII prints."""
-    service = _service(site, list(site.doors), [share for share in site.shares if share.listed], {})
+    service = _service(
+        site, list(site.doors), [share for share in site.shares if share.listed], for_arc=False
+    )
     service.inherited["AdminDomainForeignKey"] = site.name
     stamp = {"GLUE2EntityCreationTime": moment(now), "GLUE2EntityValidity": 3 * site.refresh}
     return "".join(_entries(service, None, BDII_BASE, stamp))

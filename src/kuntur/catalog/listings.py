@@ -48,8 +48,10 @@ def _listing(text: str, now: float) -> Listing:
     resources = (_resource(_folded(entry)) for entry in entries if isinstance(entry, dict))
     return Listing(
         name,
-        *(_text(ad.get(key)) for key in ("osg_resource", "osg_resourcegroup", "osg_batchsystems")),
-        doors=doors,  # type: ignore[misc]
+        resource=_text(ad.get("osg_resource")),
+        group=_text(ad.get("osg_resourcegroup")),
+        batch_systems=_text(ad.get("osg_batchsystems")),
+        doors=doors,
         heard=heard,
         absent=absent is True or (absent is None and now > heard + _USUAL_LIFETIME),
         draining=ad.get("kunturdraining") is True,

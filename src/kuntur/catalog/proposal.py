@@ -64,7 +64,7 @@ def changed_keys(aim: Aim, site: Listing, resource: Resource) -> dict[str, Any]:
     for key in _SIZES:
         asked, offered = getattr(aim, key), getattr(resource, key)
         if (offered or key == "gpus") and (asked != offered if resource.is_pilot else asked > offered):
-            keys[key] = offered if key == "gpus" else fitting[key]
+            keys[key] = offered if key == "gpus" else fitting.get(key, offered)
     if "cpus" in keys and fitting.get("memory"):
         keys["memory"] = fitting["memory"]
     return keys

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from kuntur.catalog.model import Resource, Site
 
-_SILENT_ROUNDS, _SLACK = 3, 5
+_SILENT_ROUNDS, _SLACK = 3, 30
 
 
 class _Source(str):

@@ -54,7 +54,7 @@ def catalog() -> None:
 @json_option
 @click.pass_obj
 def find(
-    context: Context, constraint: str | None, collector: str | None, as_json: bool, **needs: Any
+    context: Context, /, constraint: str | None, collector: str | None, as_json: bool, **needs: Any
 ) -> None:
     """List the resources for which the ClassAd expression CONSTRAINT is true, and that can run such a job."""
     test = None if constraint is None else Constraint(constraint, [*catalog.commands, *_OTHERS])

@@ -1,12 +1,12 @@
 """catalog: a gateway's own description, and the tokens by which sites get in."""
 
-import re
 from pathlib import Path
 
 import click
 import tomlkit
 
 from kuntur.app.catalog_role import identity, own_address, token_for
+from kuntur.catalog.proposal import plain_name
 from kuntur.cli.context import Context
 from kuntur.cli.lifecycle import ensure_up, revoke_and_restart
 from kuntur.cli.output import say, show
@@ -64,7 +64,7 @@ def _invitations(context: Context) -> Path:
 def _check(context: Context, name: str) -> None:
     if not (context.config.catalog and context.config.catalog.is_central):
         raise BadInputError("this host keeps no catalog; for that, add [catalog] without `collector`")
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", name):
+    if not name or name != plain_name(name):
         raise BadInputError(f'"{name}" is not a valid name: use up to 100 letters, digits, "_", "-" and "."')
 
 

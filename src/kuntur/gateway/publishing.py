@@ -27,7 +27,7 @@ class Publisher:
     def __init__(self, pipeline: Pipeline) -> None:
         works = pipeline.works
         self._pipeline, self._description, self._premises = pipeline, works.description, works.premises
-        self._period = works.config.describe.refresh
+        self._period = self._pause = works.config.describe.refresh
         self._surveyed, self._news = asyncio.Event(), asyncio.Event()
         self._trouble, self._is_listed, self._readers = "", False, 0
         self._name, self._line = works.premises.host, None
@@ -62,10 +62,12 @@ class Publisher:
         self._news.clear()
         try:
             await asyncio.to_thread(self._send, resource_ad(self._description.site(), self._name))
-            self._trouble = ""
+            self._trouble, self._pause = "", self._period
         except (KunturError, OSError) as error:
+            # Soon at first: a catalog on this host may only just be starting.
+            self._pause = min(2 * self._pause if self._trouble else 1, self._period)
             self._trouble = str(error)
-        await _awaited(self._news, min(self._period, _RETRY) if self._trouble else self._period)
+        await _awaited(self._news, self._pause)
 
     def _send(self, ad: str) -> None:
         assert self._line

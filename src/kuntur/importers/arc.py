@@ -9,6 +9,7 @@ from typing import Any
 from kuntur.core.errors import BadInputError
 from kuntur.gateway.config import Callout
 from kuntur.importers.arc_conf import ArcConf, Option
+from kuntur.importers.arc_facts import carry_site_facts
 from kuntur.importers.arc_groups import Groups
 from kuntur.importers.arc_mapping import Mapping
 from kuntur.importers.arc_queues import carry_queues, shell_words
@@ -40,8 +41,7 @@ def import_arc(paths: Sequence[Path]) -> Draft:
                     draft.put(option.origin, "gateway", *target.split("."), value=word)
                 elif word != "0":
                     draft.note(option.origin, f"of {key}, only the last number is carried over")
-    if name := conf.one("admindomain_name", "infosys/glue2") or conf.one("alias", "infosys/cluster"):
-        draft.table("gateway")["name"] = " ".join(name.value.split())
+    carry_site_facts(conf, draft)
     for option in conf.all("arex", "statecallout"):
         _callout(option, draft)
     for option in conf.all("arex/ws/jobs", "allownew"):

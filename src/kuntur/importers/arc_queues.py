@@ -7,6 +7,7 @@ from kuntur.condor.expr import checked, literal
 from kuntur.condor.old_syntax import from_old
 from kuntur.core.errors import BadInputError
 from kuntur.importers.arc_conf import ArcConf
+from kuntur.importers.arc_facts import carry_facts
 from kuntur.importers.arc_groups import Groups
 from kuntur.importers.draft import Draft, Origin, free_name
 
@@ -29,6 +30,7 @@ def carry_queues(conf: ArcConf, groups: Groups, draft: Draft) -> None:
             {"partition": name} if names and kind in ("slurm", "") else {}
         )
         _queue(conf, draft, block, key)
+        carry_facts(conf, draft, block, "gateway", "queues", key, "describe")
         asked = f"remote_queue =?= {literal(name)}" + ("" if routes else " || remote_queue is undefined")
         allowed = _allowed(conf, groups, block)
         edits = _condor_attributes(conf, block) if kind == "htcondor" else {}

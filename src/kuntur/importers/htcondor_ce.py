@@ -5,6 +5,7 @@ from pathlib import Path
 
 from kuntur.core.errors import BadInputError
 from kuntur.importers.access import ANY_CA
+from kuntur.importers.ce_facts import carry_facts
 from kuntur.importers.ce_maps import Maps, is_map_file
 from kuntur.importers.ce_routes import STOCK_AFTER, STOCK_BEFORE, carry_routes
 from kuntur.importers.condor_config import CondorConfig
@@ -45,6 +46,7 @@ def import_htcondor_ce(paths: Sequence[Path]) -> Draft:
     if "routes" not in draft.table("gateway"):
         # With none, the gateway would run every job on its own host.
         raise BadInputError("\n".join([*draft.notes(), f"{start}: found no route that can be carried over"]))
+    carry_facts(config, draft)
     config.note_the_rest()
     return draft
 
