@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from kuntur.accounting.config import AccountingConfig, Benchmark, Schedd
 from kuntur.app.network import NetworkConfig
 from kuntur.auth.config import CalloutConfig, IdentityConfig, IssuerConfig, MapRule
 from kuntur.batch.backend import Options, backend_class
@@ -73,6 +74,9 @@ _TABLES: list[tuple[str, type[BaseModel], Iterable[str]]] = [
     ("`[gateway.staging]`", StagingConfig, ()),
     ("`[schedds]`", ScheddsConfig, ()),
     ("`[schedds.zookeeper]`", ZooKeeperConfig, ()),
+    ("`[accounting]`", AccountingConfig, ()),
+    ("Its `benchmark`", Benchmark, ()),
+    ("One of its `schedds = [{ ... }]`", Schedd, ()),
     ("`[network]`", NetworkConfig, ()),
     ("`[condor]`", CondorConfig, ()),
     ("`[accounts]`", AccountsConfig, ()),
