@@ -6,9 +6,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from support.catalog import Central, ad
-from support.grid import Grid, eventually
-from support.grid_entries import table
+from bench.live import Grid, eventually
+
+from support.catalog import Central, ad  # isort: skip
+from support.grid_entries import table  # isort: skip
 
 ENTRIES = ", ".join(
     f'[ Name = "q{n}"; CPUs = {8 << n}; Memory = {16_000 << n}; MaxWallTime = 2880; AllowedVOs = {{ "astro", "bio" }}; '

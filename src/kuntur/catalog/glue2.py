@@ -76,7 +76,7 @@ def _serving(site: Site) -> str:
     return "draining" if site.downtime else "production"
 
 
-def _endpoint(site: Site, door: str, shares: list[Share]) -> Entity:
+def _endpoint(site: Site, door: str, shares: list[Share], for_arc: bool) -> Entity:
     address, downtime, is_arc = site.doors[door], site.downtime, door == "arc"
     url = address if is_arc else f"condor://{address.split()[-1]}"
     inherited = {
@@ -84,7 +84,7 @@ def _endpoint(site: Site, door: str, shares: list[Share]) -> Entity:
         "Capability": _CAPABILITIES if is_arc else _CAPABILITIES[2:3],
         "Technology": "rest" if is_arc else None,
         "InterfaceName": ARC_INTERFACE if is_arc else "org.opensciencegrid.htcondorce",
-        "InterfaceVersion": ["1.0", "1.1"] if is_arc else None,
+        "InterfaceVersion": ["1.0", "1.1"] if for_arc else "1.1" * is_arc,  # LDAP takes only one
         "ImplementationName": "kuntur",
         "ImplementationVersion": site.version,
         "QualityLevel": site.quality,
@@ -153,7 +153,7 @@ def _shares(site: Site, share: Share, links: dict[str, list[str]], for_arc: bool
 
 
 def _service(site: Site, doors: list[str], shares: list[Share], for_arc: bool) -> Entity:
-    endpoints = [_endpoint(site, door, shares) for door in doors]
+    endpoints = [_endpoint(site, door, shares, for_arc) for door in doors]
     children, environments = list(endpoints), []
     for share in shares:
         environments += (own := list(_environments(site, share)))
