@@ -8,8 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from kuntur.app.instance import Instance
+from kuntur.app.worker_roll import invited
 from kuntur.condor.ads import Ad, job_id
 from kuntur.core.errors import BadInputError, KunturError
+from kuntur.core.files import private_folder
 from kuntur.core.messages import Offer
 from kuntur.frontend import why
 from kuntur.frontend.factories import merged
@@ -19,9 +21,11 @@ from kuntur.frontend.model import Shape, Snapshot
 from kuntur.frontend.observer import Observer
 from kuntur.frontend.queue import waiting
 from kuntur.frontend.schedds import Schedd, find_schedds
+from kuntur.frontend.workers import prospect, worker_ads
 
 _PATIENCE = 10
 _FAILURES_TO_GIVE_UP = 4
+_MOST_LOOKED_AT = 50
 _FULL = "{} already runs as many jobs as MAX_JOBS_RUNNING allows, so more pilots would not help"
 
 
@@ -31,9 +35,14 @@ class Inquiry:
         self._has_entries = bool(
             self.config.factories or (instance.config.factory and instance.config.factory.entries)
         )
+        self._expects_workers = bool(
+            instance.config.has_builtin_pool and (instance.config.worker or invited(instance))
+        )
         self._fewest_failures: dict[str, int] = {}
         self._premises = instance.frontend_premises
         self.links = Links(self.config, self._premises, config_file=instance.layout.condor_config)
+        if not instance.config.frontend:  # a pool of workers alone
+            private_folder(self._premises.folder, instance.services_account.uid)
         self._observer = Observer(self.config, self._premises)
 
     def offers(self) -> list[Offer]:
@@ -56,7 +65,39 @@ class Inquiry:
             return []
         now = time.time()
         snapshot = Snapshot(now, offers, shapes, learned=Lessons(self._premises.store).about(offers, now))
-        return why.obstacles(snapshot, self.config, self._failing(offers) if failing_counts else ())
+        blocked = why.obstacles(snapshot, self.config, self._failing(offers) if failing_counts else ())
+        return self._not_on_workers(schedd, blocked) if blocked else []
+
+    def _not_on_workers(self, schedd: Schedd, blocked: list[tuple[Shape, str]]) -> list[tuple[Shape, str]]:
+        if not (workers := worker_ads(schedd.tools)):
+            return [] if self._expects_workers else blocked
+        found = []
+        for shape, reason in blocked[:_MOST_LOOKED_AT]:
+            one = [shape.example] if shape.example else []
+            for job in schedd.jobs(*one, "-limit", "1", constraint="true") if one else ():
+                if not (there := prospect(job, workers, time.time())).can_run:
+                    found.append(
+                        (
+                            shape,
+                            f"{there.reason}. As for pilots: {reason}" if self._has_entries else there.reason,
+                        )
+                    )
+        return found
+
+    def _waiting(self, schedd: Schedd, job: Ad, shape: Shape, itself: str) -> why.Answer:
+        workers = worker_ads(schedd.tools)
+        whole = schedd.jobs(constraint=itself) if workers else []
+        there = prospect(whole[0], workers, time.time()) if whole else None
+        if there and (there.is_free or not self._has_entries):
+            return why.Answer(job_id(job), "idle", there.reason, not there.can_run)
+        if not self._has_entries and not self._premises.has_factory and self._premises.builtin:
+            reason = "the pool has no worker just now, and no entry for pilots; see `kuntur worker list`"
+            return why.Answer(job_id(job), "idle", reason)
+        answer = why.waiting_job(job, shape, self.snapshot(), self.config)
+        if there:
+            reason = f"{there.reason}. As for pilots: {answer.reason}"
+            return replace(answer, reason=reason, hopeless=answer.hopeless and not there.can_run)
+        return answer
 
     def _failing(self, offers: list[Offer]) -> set[str]:
         """Entries that have failed again since we first looked: an older fault may have been mended."""
@@ -78,10 +119,9 @@ class Inquiry:
         if ad.get("JobStatus") == 1 and schedd.room() == 0:
             return why.Answer(job_id(ad), "idle", _FULL.format(schedd))
         if ad.get("JobStatus") == 1:
-            snapshot = self.snapshot()
             itself = f"ClusterId == {ad['ClusterId']} && ProcId == {ad['ProcId']}"
             if shapes := waiting(schedd, self.config, itself):
-                return why.waiting_job(ad, shapes[0], snapshot, self.config)
+                return self._waiting(schedd, ad, shapes[0], itself)
             _, ad = _find(job, [schedd], itself)  # it may have started meanwhile
         return why.not_waiting_for_a_pilot(ad, self.config)
 

@@ -21,6 +21,7 @@ from kuntur.app.preflight import preflight
 from kuntur.app.probes_role import probes_are_ready
 from kuntur.app.processes import await_end, find_processes, is_alive, masters, send, with_descendants
 from kuntur.app.worker_files import worker_is_ready
+from kuntur.app.worker_life import worker_carries_on
 from kuntur.condor.debian import Progress
 from kuntur.condor.tools import Tools
 from kuntur.core.errors import KunturError
@@ -84,14 +85,18 @@ def start(
     for warning in preflight(config, config_file):
         warn(f"warning: {warning}")
     instance = prepare.design(layout, config, config_file, progress)
-    stop(layout)
+    port, has_worker = instance.port, worker_carries_on(instance, warn)
+    stop(layout, but_worker=has_worker)
     while_stopped()
     instance = prepare.with_free_ports(instance)
+    if has_worker and not (has_worker := instance.port == port):
+        stop_worker(layout)
     instance = prepare.write_files(instance)
     if config.frontend and config.frontend.pool:
         _greet_pool(instance, config.frontend.pool.collector)
+    families = [each for each in _families(instance) if not (has_worker and each[1] == layout.worker_logs)]
     try:
-        started = {family[1]: _start_master(*family) for family in _families(instance)}
+        started = {family[1]: _start_master(*family) for family in families}
         _await_ready(instance, started)
     except BaseException:
         stop(layout)
@@ -172,12 +177,23 @@ def _last_words(layout: Layout) -> str:
     return "\n".join(lines[-15:])
 
 
-def stop(layout: Layout) -> None:
+def stop(layout: Layout, *, but_worker: bool = False) -> None:
     """End the daemons and services. Pilots go on, and so do their jobs."""
     former = Layout(Path(layout.recorded("folder") or layout.root))
     if former != layout and not former.record.exists():
         stop(former)  # the folder was moved while they ran
-    found = find_processes(layout)
+    if not but_worker:
+        stop_worker(layout)  # first, so that the schedd hears that its jobs have ended
+    _end({name: same for name, same in find_processes(layout).items() if not name.startswith("worker-")})
+    _forget_ready(layout, "any", "gateway")
+
+
+def stop_worker(layout: Layout) -> None:
+    _end({name: same for name, same in find_processes(layout).items() if name.startswith("worker-")})
+    _forget_ready(layout, "worker-any")
+
+
+def _end(found: dict[str, list[psutil.Process]]) -> None:
     family = with_descendants([process for same in found.values() for process in same])
     # A fast shutdown leaves running jobs to be reconnected. Without a master, tell what it left behind.
     leaders = {same[0] for name, same in found.items() if not name.endswith("procd")}
@@ -189,7 +205,10 @@ def stop(layout: Layout) -> None:
         for process in family:
             send(process, signal.SIGKILL)
         await_end(family, _STOP_TIMEOUT)
-    for service in ("any", "worker-any", "gateway"):
+
+
+def _forget_ready(layout: Layout, *services: str) -> None:
+    for service in services:
         for ready in layout.ready_file(service).parent.glob("*.ready"):
             ready.unlink(missing_ok=True)
 

@@ -2,12 +2,14 @@
 
 import os
 import secrets
+from pathlib import Path
 
 from kuntur.app.instance import Instance
 from kuntur.app.knobs import HEADER
 from kuntur.app.open_places import open_folder, open_place
 from kuntur.app.policy_files import whole_policy
-from kuntur.app.worker_knobs import LOCAL, own_domain, worker_knobs
+from kuntur.app.worker_knobs import own_domain, worker_knobs
+from kuntur.app.worker_roll import LOCAL
 from kuntur.auth.idtokens import PILOT_RIGHTS, SigningKey, read_token, worker_identity
 from kuntur.core.accounts import Account
 from kuntur.core.errors import BadInputError
@@ -46,13 +48,15 @@ def write_worker_files(instance: Instance) -> tuple[str, ...]:
     folder = instance.layout.worker
     for name in ("log", "lock", "spool", "execute"):
         open_folder(folder / name, owner=instance.services_account.uid)
-    if instance.config.has_builtin_pool:  # questions about its jobs are answered as by a frontend
-        private_folder(instance.layout.role("frontend"), instance.services_account.uid)
     token, setup = worker_setup(instance)
     _write_secrets(instance, token)
     setup.write_files()
     write_atomically(instance.worker_tools.config_file, setup.knobs, 0o644)
     return setup.services
+
+
+def pool_token_file(instance: Instance) -> Path:
+    return instance.layout.worker / "secrets/tokens" / Account.current().name / "pool"
 
 
 def _write_secrets(instance: Instance, pool_token: str) -> None:
@@ -65,7 +69,7 @@ def _write_secrets(instance: Instance, pool_token: str) -> None:
         own = private_folder(folder / "tokens" / account.name, account.uid)
         token = SigningKey(key, domain).token(f"{account.name}@{domain}")
         write_atomically(own / "token", token + "\n", owner=account.uid)
-    write_atomically(folder / "tokens" / Account.current().name / "pool", pool_token + "\n")
+    write_atomically(pool_token_file(instance), pool_token + "\n")
 
 
 def worker_is_ready(instance: Instance) -> bool:

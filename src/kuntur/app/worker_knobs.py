@@ -6,12 +6,12 @@ import socket
 from kuntur.app import knobs
 from kuntur.app.instance import Instance
 from kuntur.app.network import LOOPBACK
+from kuntur.app.worker_roll import LOCAL
 from kuntur.auth.expiry import claims_of
 from kuntur.auth.idtokens import CLOUD_NODES
 from kuntur.pilot.knobs import ISOLATED, RELAYED, log_mark, verbatim
 from kuntur.policy.worker.config import WorkerConfig
 
-LOCAL = "local"  # the name of the worker on the pool's own host
 _POOL = "submit-side@matchsession, collector-side@matchsession"
 
 
@@ -102,7 +102,7 @@ def _accounts(instance: Instance, config: WorkerConfig) -> dict[str, object]:
         "TRUST_UID_DOMAIN": "true",
         "STARTER_ALLOW_RUNAS_OWNER": bool(shared),
         "NOBODY_SLOT_USER": verbatim(instance.pilots_account.name),
-        "START": f'!stringListMember(TARGET.Owner, "{barred}")' if shared else "true",
+        "START": f'stringListMember(TARGET.Owner, "{barred}") =!= true' if shared else "true",
     }
 
 

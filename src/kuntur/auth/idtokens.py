@@ -56,9 +56,14 @@ def worker_identity(name: str, domain: str, *, cloud: bool = False) -> str:
 def read_token(path: Path, *, for_pilots: bool = False) -> str:
     """The token in a file that a pool's admin issued."""
     try:
-        lines = [line.strip() for line in path.read_text("utf-8-sig", errors="replace").splitlines()]
+        text = path.read_text("utf-8-sig", errors="replace")
     except OSError as error:
         raise BadInputError(f"cannot read the token {path}: {error.strerror}") from None
+    return token_in(text, str(path), for_pilots=for_pilots)
+
+
+def token_in(text: str, path: str, *, for_pilots: bool = False) -> str:
+    lines = [line.strip() for line in text.removeprefix("\ufeff").splitlines()]
     try:
         (token,) = [line for line in lines if line and not line.startswith("#")]
         claims = claims_of(token)

@@ -14,6 +14,7 @@ from kuntur.frontend.model import STEP, Plan, Snapshot
 from kuntur.frontend.premises import FrontendPremises
 from kuntur.frontend.promises import with_promises
 from kuntur.frontend.slots import query_slots
+from kuntur.frontend.workers import left_for_pilots
 
 
 class Observer:
@@ -35,15 +36,17 @@ class Observer:
 
     def snapshot(self, offers: Sequence[Offer], patience: float, *, learn: bool = False) -> Snapshot:
         # Offers, then slots, then jobs: a job that starts meanwhile is never counted as waiting for a full slot.
-        slots = query_slots(self._tools, self._config, self._slot_attributes)
+        slots, workers = query_slots(self._tools, self._config, self._slot_attributes)
         shapes, unknown = self._demand.gather(patience)
         known, self._slot_attributes = self._slot_attributes, slot_attributes(self._config, shapes)
         if slots and not set(self._slot_attributes) <= set(known):
             fuller = {
-                slot.pilot: slot.ad for slot in query_slots(self._tools, self._config, self._slot_attributes)
+                slot.pilot: slot.ad
+                for slot in query_slots(self._tools, self._config, self._slot_attributes)[0]
             }
             slots = [slot._replace(ad={**fuller.get(slot.pilot, {}), **slot.ad}) for slot in slots]
         now = time.time()
+        shapes = left_for_pilots(shapes, workers, self._tools, now)
         if learn:
             self._lessons.learn(self._tools, offers, slots, now)
         young = {pilot for offer in offers for pilots in offer.pilots for pilot in pilots.starting}

@@ -1,4 +1,4 @@
-"""Jobs of the built-in pool whose pilot has gone without telling the schedd.
+"""Jobs of the built-in pool whose pilot or worker has gone without telling the schedd.
 
 HTCondor cannot know that the pilot will never answer, and would wait out the job's lease: 40 minutes. We know.
 """
@@ -6,11 +6,13 @@ HTCondor cannot know that the pilot will never answer, and would wait out the jo
 import contextlib
 import logging
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 import psutil
 
-from kuntur.condor.ads import job_id
+from kuntur.condor.ads import Ad, job_id
+from kuntur.condor.tools import Tools
 from kuntur.core.messages import Offer
 from kuntur.frontend.schedds import Schedd
 from kuntur.frontend.slots import pilot_of
@@ -21,17 +23,29 @@ _GRACE = 3  # for a shadow that is still recording a job's proper end
 
 
 def requeue_jobs_of(pilots: Collection[str], schedd: Schedd, master: psutil.Process) -> None:
-    """By ending their shadows: no command makes a shadow give up early."""
-    running = schedd.jobs(constraint="JobStatus == 2", attributes=["RemoteHost"])
-    jobs = {job_id(ad) for ad in running if pilot_of(ad.get("RemoteHost")) in pilots}
-    for process in master.children(recursive=True) if jobs else ():
+    requeue(schedd.tools, master, lambda ad: pilot_of(ad.get("RemoteHost")) in pilots, ["RemoteHost"])
+
+
+def requeue(tools: Tools, master: psutil.Process, is_lost: Callable[[Ad], bool], facts: Sequence[str]) -> int:
+    """By ending their shadows: no command makes a shadow give up early. Returns how many."""
+    shadows: defaultdict[str, list[tuple[psutil.Process, list[str]]]] = defaultdict(list)
+    for process in master.children(recursive=True):
         with contextlib.suppress(psutil.NoSuchProcess):
             words = process.cmdline()
-            if any(word.endswith("condor_shadow") for word in words[:4]) and (
-                job := jobs.intersection(words)
-            ):
-                log.info("job %s has lost its pilot, and goes back to the queue", *job)
-                process.kill()
+            if any(word.endswith("condor_shadow") for word in words[:4]):
+                address = next(word for word in words if word.startswith("--schedd=")).partition("=")[2]
+                shadows[address].append((process, words))
+    count = 0
+    for address, own in shadows.items():  # each schedd numbers its jobs from 1
+        running = Schedd(tools, address).jobs(constraint="JobStatus == 2", attributes=facts)
+        lost = {job_id(ad) for ad in running if is_lost(ad)}
+        for process, words in own:
+            if job := lost.intersection(words):
+                log.info("job %s has lost its node, and goes back to the queue", *job)
+                count += 1
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.kill()
+    return count
 
 
 class Orphans:

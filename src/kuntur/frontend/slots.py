@@ -1,4 +1,4 @@
-"""The pilots' slots, from the ads in a collector or a file."""
+"""The slots of pilots and workers, from the ads in a collector or a file."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -16,8 +16,10 @@ _AMOUNTS = ("Cpus", "Memory", "Disk", "GPUs")
 _ATTRIBUTES = (
     *_AMOUNTS,
     *("Name", "KunturPilot", "GLIDEIN_Entry_Name", "GLIDECLIENT_Group", "GLIDEIN_ToRetire", "GLIDEIN_ToDie"),
-    *("PartitionableSlot", "DynamicSlot", "NumDynamicSlots", "State", "Activity", "Draining"),
+    *("PartitionableSlot", "DynamicSlot", "NumDynamicSlots", "State", "Activity", "Draining", "KunturWorker"),
 )
+_FRESH = "(time() > LastHeardFrom + ClassAdLifetime) =!= true"
+WORKERS = f"KunturWorker =?= true && {_FRESH}"
 _FOR_EVER = float("inf")
 
 
@@ -29,11 +31,14 @@ def pilot_of(slot_name: object) -> str:
 
 def own_slots(config: FrontendConfig) -> str:
     """A constraint. A pilot that died without a word leaves its ads behind for a while."""
-    return f"KunturVO == {literal(config.vo)} && (time() > LastHeardFrom + ClassAdLifetime) =!= true"
+    return f"KunturVO == {literal(config.vo)} && {_FRESH}"
 
 
-def query_slots(tools: Tools, config: FrontendConfig, attributes: Sequence[str]) -> list[Slot]:
-    constraint = f'{own_slots(config)} && (PartitionableSlot =?= true || Activity == "Idle")'
+def query_slots(
+    tools: Tools, config: FrontendConfig, attributes: Sequence[str]
+) -> tuple[list[Slot], list[Slot]]:
+    """The pilots' and the workers'."""
+    constraint = f'({own_slots(config)} || {WORKERS}) && (PartitionableSlot =?= true || Activity == "Idle")'
     constraint += (
         " && (Start =!= false || time() >= GLIDEIN_ToRetire)"  # one that refuses every job is no room
     )
@@ -43,7 +48,10 @@ def query_slots(tools: Tools, config: FrontendConfig, attributes: Sequence[str])
         ads = tools.ads("condor_status", constraint=f"{constraint} && TotalGPUs > 0")
         constraint += " && (TotalGPUs > 0) =!= true"
     ads += tools.ads("condor_status", constraint=constraint, attributes=[*_ATTRIBUTES, *attributes])
-    return to_slots(ads, config)
+    pilots, workers = (
+        [ad for ad in ads if (ad.get("KunturWorker") is True) == kind] for kind in (False, True)
+    )
+    return to_slots(pilots, config), to_slots(workers, config)
 
 
 def to_slots(ads: Iterable[Ad], config: FrontendConfig) -> list[Slot]:

@@ -18,7 +18,10 @@ def _serve(module: str, settings: str, account: str, locks: str, name: str, _: s
         become(pwd.getpwnam(account))
     log_to(Path(logs, f"{name}.log"))
     alarm = Alarm()
-    run_service(make_role(text, alarm), alarm, Heartbeat(), Path(locks, f"{name}.ready").touch)
+    role = make_role(text, alarm)
+    run_service(role, alarm, Heartbeat(), Path(locks, f"{name}.ready").touch)
+    if hasattr(role, "close"):
+        role.close()
 
 
 if __name__ == "__main__":

@@ -127,6 +127,7 @@ class JobInV1(Job):
             folder = self._folder(controller)
             if folder.parent.is_dir():
                 folder.mkdir(exist_ok=True)
+                folder.chmod(0o755)  # programs size themselves by their limits
                 for name, value in settings.items():
                     if (folder / name).exists():  # a kernel may be built without swap accounting or quotas
                         (folder / name).write_text(str(value))

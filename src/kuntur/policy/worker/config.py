@@ -45,7 +45,7 @@ class WorkerConfig(Section):
     port: Annotated[int, Field(ge=1024, le=65535)] | None = None
     """A port on which that pool can reach this node. Default: none, and the collector brokers its connections."""
     uid_domain: Annotated[str, Field(pattern=r"^[\w.-]+$")] | None = None
-    """That pool's `UID_DOMAIN`, if its users have accounts here and jobs are to run as them. Default: as `accounts.pilots`."""
+    """That pool's `UID_DOMAIN`, to run jobs as their owners' accounts here. Default: as `accounts.pilots`."""
     cloud: bool = False
     """Be a cloud node: advertise `XBatch`, and take only jobs with `WantExternalCloud`."""
     cloud_identities: tuple[Identities, ...] = ()
@@ -61,7 +61,7 @@ class WorkerConfig(Section):
     attrs: Attributes = Field(default_factory=dict)
     """Attributes for the slot's ad, which jobs' requirements can use."""
     limits: Limits = "hard"
-    """`hard`: a job gets the memory and cores that it asked for. `soft`: more, while the node has some to spare. Or `none`."""
+    """`hard`: a job gets the memory and cores that it asked for. `soft`: more, while they are spare. Or `none`."""
     benchmark: Benchmark = Field(default_factory=Benchmark)
 
     @model_validator(mode="after")
