@@ -6,7 +6,6 @@ administrator, through HTCondor's remote administration.
 
 import os
 import pwd
-import secrets
 import shutil
 import tempfile
 from functools import cached_property
@@ -15,36 +14,32 @@ from pathlib import Path
 from kuntur.auth.idtokens import SigningKey
 from kuntur.condor.tools import Tools
 from kuntur.core.commands import CommandError, output_of
-from kuntur.core.files import private_folder, write_atomically
+from kuntur.core.files import write_atomically
 from kuntur.pilot.knobs import render, verbatim
 from kuntur.policy.drain.hook import HOOK
 from kuntur.policy.host import Host
 
 PASS_ATTRIBUTE = "KunturDrainByPass"
-_DOMAIN, _TIMEOUT = "node.invalid", 20
-_CONTROLLER = f"drain@{_DOMAIN}"
+_TIMEOUT = 20
 
 
-def prepare_worker(host: Host) -> str:
-    """Writes the key and the pass. Returns the settings that every worker gets, with or without [drain]."""
-    host.folder.mkdir(exist_ok=True)
-    host.folder.chmod(0o755)
-    key, pass_file = private_folder(host.folder / "drain-key") / "drain", host.folder / "drain.pass"
-    if not key.exists():
-        write_atomically(key, secrets.token_hex(32))
-    token = SigningKey(key, _DOMAIN).token(_CONTROLLER, ["WRITE"])
-    write_atomically(pass_file, token + "\n", owner=host.account.uid)
+def worker_settings(host: Host) -> str:
+    """What every worker gets, with or without [drain]."""
     return HOOK + render(
         {
-            "KUNTUR_DRAIN_PASS_LOG": verbatim(pass_file),  # condor_fetchlog serves only settings so named
+            # condor_fetchlog serves only the files of settings so named.
+            "KUNTUR_DRAIN_PASS_LOG": verbatim(host.locks / "drain.pass"),
             PASS_ATTRIBUTE: "true",
             "STARTD_ATTRS": f"$(STARTD_ATTRS) {PASS_ATTRIBUTE}",
-            "STARTD.TRUST_DOMAIN": _DOMAIN,
-            "STARTD.SEC_PASSWORD_DIRECTORY": verbatim(key.parent),
-            "STARTD.SEC_WRITE_AUTHENTICATION_METHODS": "IDTOKENS, $(SEC_DEFAULT_AUTHENTICATION_METHODS)",
-            "ALLOW_WRITE": f"$(ALLOW_WRITE), {_CONTROLLER}",
+            "ALLOW_WRITE": "$(ALLOW_WRITE), drain@$(TRUST_DOMAIN)",
         }
     )
+
+
+def write_pass(host: Host, key: SigningKey) -> None:
+    """`key` is the worker's own."""
+    token = key.token(f"drain@{key.domain}", ["WRITE"])
+    write_atomically(host.locks / "drain.pass", token + "\n", owner=host.account.uid)
 
 
 class Messenger:

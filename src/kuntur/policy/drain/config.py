@@ -36,5 +36,7 @@ class DrainConfig(Section):
     @model_validator(mode="after")
     def _renewed_in_time(self) -> Self:
         if self.lease < 3 * self.interval:
-            raise ValueError("lease must be at least three times interval, or it would lapse between two looks")
+            raise ValueError(
+                "lease must be at least three times interval, or it would lapse between two looks"
+            )
         return self

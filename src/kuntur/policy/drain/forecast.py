@@ -1,16 +1,19 @@
 """What draining a node would cost, averaged over ways in which its jobs may end."""
 
+import math
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from kuntur.policy.drain.model import Node
-from kuntur.policy.drain.runtimes import STEPS, Floats, Kind, RunTimes
+from kuntur.policy.drain.runtimes import STEPS, Floats, RunTimes
 
-_FUTURES = 16
+_HASTE = 0.05  # the idle core-hours that it is worth to have a core-hour of multi-core work sooner
 _BATCH = 256  # nodes, which bounds the memory
-_DRAWS = (np.random.default_rng(0).random((1021, _FUTURES)).argsort() + 0.5) / _FUTURES
 _NEVER = 1e12
 
 
@@ -19,60 +22,59 @@ class Cost(NamedTuple):
     wait: float
 
 
-def costs(
-    nodes: Sequence[Node],
-    size: tuple[int, int],
-    kept: Collection[int],
-    filler: float,
-    times: RunTimes,
-    now: float,
-) -> list[Cost]:
-    """To free this many cores and megabytes on each node.
+@dataclass(frozen=True)
+class Forecast:
+    """For freeing this many cores and megabytes."""
 
-    Jobs that large, if their width is `kept`, free nothing: their room goes to their like. `filler` is how long
-    the shortest waiting jobs run, and so the longest that a core stays idle.
-    """
-    found: list[Cost] = []
-    for first in range(0, len(nodes), _BATCH):
-        found += _costs(nodes[first : first + _BATCH], size, kept, filler, times, now)
-    return found
+    cpus: int
+    memory: int
+    kept: Collection[int]  # a job this large, of one of these widths, leaves its room to its like
+    times: RunTimes
+    now: float
+
+    def price(self, cost: Cost) -> float:
+        return cost.idle + _HASTE * self.cpus * cost.wait
+
+    def costs(self, nodes: Sequence[Node], futures: int, longest_gap: float = math.inf) -> list[Cost]:
+        """A core that is free for longer than `longest_gap` is taken to be backfilled for the rest."""
+        batches = (nodes[first : first + _BATCH] for first in range(0, len(nodes), _BATCH))
+        return [cost for batch in batches for cost in self._costs(batch, futures, longest_gap)]
+
+    def _costs(self, nodes: Sequence[Node], futures: int, longest_gap: float) -> list[Cost]:
+        jobs = np.concatenate([node.table for node in nodes])
+        at = np.repeat(np.arange(len(nodes)), [len(node.jobs) for node in nodes])
+        each_kind = list(chain.from_iterable(node.kinds for node in nodes))
+        kinds = {kind: number for number, kind in enumerate(set(each_kind))}
+        kind = list(map(kinds.__getitem__, each_kind))
+        quantiles = np.array([self.times.quantiles(each) for each in kinds]).reshape(-1, STEPS + 1)[kind]
+        place, cpus, memory, started, limit = jobs.T
+        frees = (cpus < self.cpus) | (memory < self.memory) | (cpus[:, None] != list(self.kept)).all(axis=1)
+
+        # By node, future and job. Place 0 is what is free already.
+        shape = (len(nodes), place.max(initial=0) + 1)
+        ends = np.full((shape[0], futures, shape[1]), _NEVER)
+        ends[:, :, 0] = 0
+        draws = _draws(futures)
+        draws = draws[(started + 31 * place) % len(draws)]
+        ends[at, :, place] = _remaining(quantiles, np.maximum(self.now - started, 0), limit, draws)
+        cores, megabytes = np.zeros(shape), np.zeros(shape)
+        cores[at, place], megabytes[at, place] = cpus * frees, memory * frees
+        cores[:, 0], megabytes[:, 0] = [n.free_cpus for n in nodes], [n.free_memory for n in nodes]
+
+        order = ends.argsort(axis=2) + shape[1] * np.arange(len(nodes))[:, None, None]
+        ends.sort(axis=2)
+        freed = cores.take(order)
+        enough = (freed.cumsum(axis=2) >= self.cpus) & (megabytes.take(order).cumsum(axis=2) >= self.memory)
+        ready = np.where(enough, ends, _NEVER).min(axis=2)
+        idle = (freed * np.clip(ready[:, :, None] - ends, 0, longest_gap)).sum(axis=2)
+        return list(map(Cost, idle.mean(axis=1).tolist(), ready.mean(axis=1).tolist()))
 
 
-def _costs(
-    nodes: Sequence[Node],
-    size: tuple[int, int],
-    kept: Collection[int],
-    filler: float,
-    times: RunTimes,
-    now: float,
-) -> list[Cost]:
-    kinds: dict[Kind, int] = {}
-    rows = [
-        (at, place, kinds.setdefault(job.kind, len(kinds)), job.cpus, job.memory, job.started, job.kind.limit)
-        for at, node in enumerate(nodes)
-        for place, job in enumerate(node.jobs, start=1)
-        if job.cpus < size[0] or job.memory < size[1] or job.cpus not in kept
-    ]
-    at, place, kind, cpus, memory, started, limit = np.array(rows, dtype=np.int64).reshape(-1, 7).T
-    quantiles = np.array([times.quantiles(each) for each in kinds]).reshape(-1, STEPS + 1)[kind]
-
-    # By node, future and job. Place 0 is what is free already.
-    shape = (len(nodes), place.max(initial=0) + 1)
-    ends = np.full((shape[0], _FUTURES, shape[1]), _NEVER)
-    ends[:, :, 0] = 0
-    draws = _DRAWS[(started + 31 * place) % len(_DRAWS)]
-    ends[at, :, place] = _remaining(quantiles, np.maximum(now - started, 0), limit, draws)
-    cores, megabytes = np.zeros(shape), np.zeros(shape)
-    cores[at, place], megabytes[at, place] = cpus, memory
-    cores[:, 0], megabytes[:, 0] = [n.free_cpus for n in nodes], [n.free_memory for n in nodes]
-
-    order, each = ends.argsort(axis=2), np.arange(len(nodes))[:, None, None]
-    ends.sort(axis=2)
-    freed = cores[each, order]
-    enough = (freed.cumsum(axis=2) >= size[0]) & (megabytes[each, order].cumsum(axis=2) >= size[1])
-    ready = np.where(enough, ends, _NEVER).min(axis=2)
-    idle = (freed * np.clip(ready[:, :, None] - ends, 0, filler)).sum(axis=2)
-    return list(map(Cost, idle.mean(axis=1).tolist(), ready.mean(axis=1).tolist()))
+@cache
+def _draws(futures: int) -> Floats:
+    """Evenly spread in each row, and fixed, so that the same pool gets the same plan."""
+    draws: Floats = (np.random.default_rng(0).random((1021, futures)).argsort() + 0.5) / futures
+    return draws
 
 
 def _remaining(quantiles: Floats, age: Floats, limit: Floats, draws: Floats) -> Floats:

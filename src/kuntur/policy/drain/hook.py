@@ -15,18 +15,20 @@ from kuntur.policy.drain.model import Hold, Reservation
 _JSON = TypeAdapter(Reservation)
 
 # A claim that outlived its job would carry the schedd's next job past the partitionable slot's START.
-HOOK = """if ! defined KunturDrainHook
-KunturDrainHook = 1
+HOOK = """if ! defined KUNTUR_RESERVED
+if ! defined CLAIM_WORKLIFE
+CLAIM_WORKLIFE = -1
+endif
 KunturDrainLimit = isInteger(MY.MaxRuntime) || isReal(MY.MaxRuntime) ? int(MY.MaxRuntime) : 0
 KUNTUR_RESERVED = (MY.KunturDrainSlot =?= MY.SlotID && time() < MY.KunturDrainUntil)
-STARTD_ATTRS = $(STARTD_ATTRS) KunturDrainHook KunturDrainLimit
+STARTD_ATTRS = $(STARTD_ATTRS) KunturDrainLimit
 STARTD_JOB_ATTRS = $(STARTD_JOB_ATTRS) MaxRuntime
 STARTD_PARTITIONABLE_SLOT_ATTRS = $(STARTD_PARTITIONABLE_SLOT_ATTRS) JobStart KunturDrainLimit
 START = ($(START)) && (MY.PartitionableSlot =!= true || $(KUNTUR_RESERVED) =!= true || MY.KunturDrainAdmits =!= false)
-CLAIM_WORKLIFE = ($(KUNTUR_RESERVED) && (MY.KunturDraining || MY.Cpus > 1)) =?= true ? 0 : ($(CLAIM_WORKLIFE:-1))
+CLAIM_WORKLIFE = ($(KUNTUR_RESERVED) && (MY.KunturDraining || MY.Cpus > 1)) =?= true ? 0 : ($(CLAIM_WORKLIFE))
 endif
 """
-ATTRIBUTES = ("KunturDrainHook", "KunturDrainSlot", "KunturDrainUntil", "KunturDrainPlan")
+ATTRIBUTES = ("Start", "KunturDrainSlot", "KunturDrainUntil", "KunturDrainPlan")
 
 
 def update_for(reservation: Reservation | None, slot: int) -> str:
@@ -39,6 +41,11 @@ def update_for(reservation: Reservation | None, slot: int) -> str:
         f"KunturDrainAdmits = {admits(reservation)}\n"
         f'KunturDrainPlan = "{quote(_JSON.dump_json(reservation), safe="{}[]:,@")}"\n'
     )
+
+
+def is_hooked(ad: Ad) -> bool:
+    """A later setting may have replaced START."""
+    return "KunturDrainAdmits" in str(ad.get("Start"))
 
 
 def reservation_in(ad: Ad, now: float) -> Reservation | None:
@@ -66,16 +73,15 @@ def _leaves(hold: Hold, reservation: Reservation) -> str:
         f" && MY.Memory - TARGET.RequestMemory >= {hold.memory} * {rooms}",
     ]
     if hold.draining:
-        ways.append(f"{whole_rooms} == 0 && ({_ends_in_time(reservation)}) =?= true")
+        ways.append(f"{whole_rooms} == 0 && ({_backfills(reservation)})")
     return f"({' || '.join(ways)})"
 
 
-def _ends_in_time(reservation: Reservation) -> str:
-    ways = [f"(TARGET.MaxRuntime > 0 && TARGET.MaxRuntime <= {reservation.ready_at} - time()) =?= true"]
-    ways += [
-        f"time() <= {last} && TARGET.User =?= {literal(kind.user)} && TARGET.RequestCpus == {kind.cpus}"
-        f" && (TARGET.MaxRuntime ?: 0) == {kind.limit}"
-        for kind, last in reservation.backfill
+def _backfills(reservation: Reservation) -> str:
+    ways = [
+        f"(TARGET.User =?= {literal(kind.user)} && TARGET.RequestCpus == {kind.cpus}"
+        f" && int(TARGET.MaxRuntime ?: 0) == {kind.limit} && MY.Cpus >= {floor + kind.cpus}) =?= true"
+        for kind, floor in reservation.backfill
         if kind.user.isprintable() and not {*'"\\'} & {*kind.user}  # the old syntax has no sure escape
     ]
-    return " || ".join(ways)
+    return " || ".join(ways) or "false"

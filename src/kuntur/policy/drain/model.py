@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from kuntur.policy.drain.runtimes import Kind, RunTimes
 
 
@@ -28,10 +31,10 @@ class Hold(NamedTuple):
 class Reservation:
     holds: tuple[Hold, ...]
     until: int  # the lease
-    ready_at: int = 0  # a job whose limit ends by then may use draining cores
-    backfill: tuple[tuple[Kind, int], ...] = ()  # and so may these kinds, each up to its time
+    backfill: tuple[tuple[Kind, int], ...] = ()  # may use draining cores, as long as so many stay free
+    basis: int = 0  # a checksum of what the backfill was chosen from
 
-    @property
+    @cached_property
     def drain(self) -> Hold | None:
         return next((hold for hold in self.holds if hold.draining), None)
 
@@ -50,8 +53,23 @@ class Node:
     reservation: Reservation | None = None  # that is in force
 
     @cached_property
-    def wide_jobs(self) -> list[Running]:
-        return [job for job in self.jobs if job.cpus > 1]
+    def widths(self) -> list[int]:
+        """Of its multi-core jobs."""
+        return [job.cpus for job in self.jobs if job.cpus > 1]
+
+    @cached_property
+    def table(self) -> NDArray[np.int64]:
+        """A row for each job: its place from 1, cores, memory, start and limit."""
+        rows = [(n, job.cpus, job.memory, job.started, job.kind.limit) for n, job in enumerate(self.jobs, 1)]
+        return np.array(rows, dtype=np.int64).reshape(-1, 5)
+
+    @cached_property
+    def kinds(self) -> list[Kind]:
+        return [job.kind for job in self.jobs]
+
+    @cached_property
+    def checksum(self) -> int:
+        return hash((self.free_cpus, *(job.started for job in self.jobs))) % 2**31
 
     def rooms(self, cpus: int, memory: int) -> int:
         return min(self.free_cpus // cpus, self.free_memory // memory)
@@ -79,10 +97,11 @@ class Snapshot:
     served: Mapping[str, float] = field(default_factory=dict)  # by demand: when it last had room
 
 
-@dataclass(frozen=True)
-class Decision:
+class Decision(NamedTuple):
     node: str
-    action: str  # drain, hold (room that is free), keep (room that a running job will leave), release or lapse
+    action: (
+        str  # drain, hold (room that is free), keep (room that a running job will leave), release or lapse
+    )
     reason: str
     reservation: Reservation | None = None
     is_news: bool = False  # to the node

@@ -1,29 +1,30 @@
 """Which nodes to reserve for multi-core jobs. The service, `kuntur drain` and the simulator all call `plan`."""
 
 import math
+import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 
 from kuntur.core.units import format_duration, plural
 from kuntur.policy.drain.config import DrainConfig
-from kuntur.policy.drain.forecast import Cost, costs
+from kuntur.policy.drain.backfill import backfill
+from kuntur.policy.drain.forecast import Cost, Forecast
 from kuntur.policy.drain.model import Decision, Demand, Hold, Node, Plan, Reservation, Snapshot, Width
 from kuntur.policy.drain.runtimes import Kind
 
-_HASTE = 0.05  # idle core-hours that it is worth to have a core-hour of multi-core work sooner
 _LOYALTY = 0.8  # a drain is given up only for one that is clearly cheaper
-_SHORT = 0.6  # a kind may backfill if this part of its jobs would end in time
-_SLACK = 1.0
 _PRICE = 1e9
-_MOST_KINDS = 30  # in one node's START
+_GAP = 1
+_REACH = 2
+_FUTURES = 12
 _KEPT_PER_JOB = 50  # a short queue needs no word with every node of a large pool
 
 
 def plan(snapshot: Snapshot, config: DrainConfig, now: float) -> Plan:
     draft = _Draft(snapshot, config, now)
     cpus = sum(node.cpus for node in snapshot.nodes)
-    running = Counter(job.cpus for node in snapshot.nodes for job in node.wide_jobs)
+    running = Counter(width for node in snapshot.nodes for width in node.widths)
     wanted = {
         width: width * (running[width] + sum(each.jobs for each in draft.eager(width)))
         for width in {*running, *(demand.cpus for demand in snapshot.demands)}
@@ -85,7 +86,9 @@ class _Draft:
         return Width(width, running, waiting, target, coming, reason)
 
     def _suits(self, node: Node, demand: Demand) -> bool:
-        return node.cpus >= demand.cpus and node.memory >= demand.memory and self._snapshot.suits(node, demand)
+        return (
+            node.cpus >= demand.cpus and node.memory >= demand.memory and self._snapshot.suits(node, demand)
+        )
 
     def _hold(self, demand: Demand, rooms: int) -> int:
         size, held = (demand.cpus, demand.memory), 0
@@ -101,18 +104,21 @@ class _Draft:
     def _drain(self, demand: Demand, rooms: int) -> int:
         size, snapshot = (demand.cpus, demand.memory), self._snapshot
         nodes = [node for node in self._nodes if node.name not in self._chosen and self._suits(node, demand)]
-        filler = min((seconds for seconds, _ in self._fillers(demand.cpus)), default=math.inf)
-        found = zip(nodes, costs(nodes, size, self._kept, filler, snapshot.run_times, self._now), strict=True)
+        forecast = self._forecast(*size)
+        gap = min(
+            (snapshot.run_times.mean(kind) for kind in self._fillers(demand.cpus)[:1]), default=math.inf
+        )
+        found = zip(nodes, forecast.costs(nodes, _FUTURES, gap * _GAP), strict=True)
 
         def price(offer: tuple[Node, Cost]) -> float:
             node, cost = offer
             under_way = node.reservation and node.reservation.drain
-            return (cost.idle + _HASTE * demand.cpus * cost.wait) * (_LOYALTY if under_way else 1)
+            return forecast.price(cost) * (_LOYALTY if under_way else 1)
 
         offers = sorted((offer for offer in found if offer[1].wait <= self._config.longest), key=price)
         cheapest = [offer for offer in offers[:rooms] if price(offer) <= _PRICE * price(offers[0])]
         for node, cost in cheapest:
-            reason = f"is among the cheapest to free for a {demand.cpus}-core job of {demand.user}"
+            reason = f"is among the cheapest to free for {demand.cpus}-core jobs of {demand.user}"
             self._chosen[node.name] = Decision(node.name, "drain", reason, None, False, demand.key, *cost)
             self._holds[node.name].append(Hold(*size, draining=True))
         return len(cheapest)
@@ -122,22 +128,32 @@ class _Draft:
         demands = self._runnable[width]
         left = min(target, _KEPT_PER_JOB * sum(each.jobs for each in demands))
         for node in sorted(self._nodes, key=lambda node: node.reservation is None) if left else ():
-            if count := min(sum(job.cpus == width for job in node.wide_jobs), left):
+            if count := min(node.widths.count(width), left):
                 memory = min((each.memory for each in demands if self._suits(node, each)), default=0)
                 # Room that is free, and was not held above, is more than they need.
                 if memory and (node.name in self._chosen or not node.rooms(width, memory)):
                     self._holds[node.name].append(Hold(width, memory, count))
                     left -= count
 
-    def _fillers(self, width: int) -> list[tuple[float, Kind]]:
-        times, kinds = self._snapshot.run_times, self._snapshot.waiting_kinds
-        return sorted((times.usual(kind, _SHORT), kind) for kind in kinds if kind.cpus < width)
+    def _forecast(self, cpus: int, memory: int) -> Forecast:
+        return Forecast(cpus, memory, self._kept, self._snapshot.run_times, self._now)
+
+    @cached_property
+    def _shortest_first(self) -> list[Kind]:
+        return sorted(self._snapshot.waiting_kinds, key=self._snapshot.run_times.mean)
+
+    def _fillers(self, width: int) -> list[Kind]:
+        return [kind for kind in self._shortest_first if kind.cpus < width]
+
+    def _may_fit(self, kind: Kind, wait: float) -> bool:
+        times = self._snapshot.run_times
+        return times.mean(kind) <= _REACH * wait if times.knows(kind) else 0 < kind.limit <= wait
 
     def decisions(self) -> Iterator[Decision]:
         for node in self._snapshot.nodes:
             if holds := self._holds.get(node.name):
                 keep = Decision(node.name, "keep", "keeps the cores of its multi-core jobs for the next")
-                yield self._reserved(node, holds, self._chosen.get(node.name, keep))
+                yield self._reserved(node, tuple(holds), self._chosen.get(node.name, keep))
             elif node.reservation and self._snapshot.unknown:
                 left = format_duration(node.reservation.until - self._now)
                 reason = f"may be needed by a schedd that does not answer; free in {left}"
@@ -145,18 +161,17 @@ class _Draft:
             elif node.reservation:
                 yield Decision(node.name, "release", "is no longer needed", is_news=True)
 
-    def _reserved(self, node: Node, holds: Sequence[Hold], decision: Decision) -> Decision:
-        now, old = self._now, node.reservation
-        new = Reservation(tuple(holds), int(now + self._config.lease))
-        if drain := new.drain:
-            ready_at = now + decision.wait * _SLACK
-            short = [(kind, int(ready_at - s)) for s, kind in self._fillers(drain.cpus) if now + s <= ready_at]
-            new = replace(new, ready_at=int(ready_at), backfill=tuple(short[:_MOST_KINDS]))
-        stands = (
-            old is not None
-            and old.holds == new.holds
-            and old.until - now > self._config.lease / 2
-            and abs(old.ready_at - new.ready_at) <= max(decision.wait / 10, self._config.interval)
-            and {kind for kind, last in old.backfill if last >= now} == {kind for kind, _ in new.backfill}
-        )
-        return replace(decision, reservation=old if stands else new, is_news=not stands)
+    def _reserved(self, node: Node, holds: tuple[Hold, ...], decision: Decision) -> Decision:
+        old, drain = node.reservation, next((hold for hold in holds if hold.draining), None)
+        kinds = self._fillers(drain.cpus) if drain else []
+        basis = zlib.crc32(repr(kinds[:3]).encode(), node.checksum) if drain else 0
+        if (
+            old
+            and (old.holds, old.basis) == (holds, basis)
+            and old.until - self._now > self._config.lease / 2
+        ):
+            return decision._replace(reservation=old)
+        kinds = [kind for kind in kinds if self._may_fit(kind, decision.wait)]
+        short = backfill(node, self._forecast(drain.cpus, drain.memory), kinds) if drain else ()
+        new = Reservation(holds, int(self._now + self._config.lease), short, basis)
+        return decision._replace(reservation=new, is_news=True)

@@ -44,10 +44,11 @@ class RunTimes:
             return _LEVELS * kind.limit if kind.limit else _UNKNOWN
         if kind not in self._quantiles:
             times = sorted(self.records[kind])
-            times.append(max(min(times[-1] * 3 // 2, kind.limit or 2**40), times[-1]))  # none has yet, but may
+            times.append(
+                max(min(times[-1] * 3 // 2, kind.limit or 2**40), times[-1])
+            )  # none has yet, but may
             self._quantiles[kind] = np.interp(_LEVELS * (len(times) - 1), range(len(times)), times)
         return self._quantiles[kind]
 
-    def usual(self, kind: Kind, level: float) -> float:
-        """That part of such jobs is done within this time."""
-        return float(self.quantiles(kind)[round(level * STEPS)]) if self.knows(kind) else kind.limit or np.inf
+    def mean(self, kind: Kind) -> float:
+        return float(self.quantiles(kind).mean())
