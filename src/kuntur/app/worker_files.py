@@ -15,6 +15,7 @@ from kuntur.core.accounts import Account
 from kuntur.core.errors import BadInputError
 from kuntur.core.files import private_folder, write_atomically
 from kuntur.pilot.knobs import render
+from kuntur.policy.drain.access import worker_settings, write_pass
 from kuntur.policy.host import Fragment, Host
 
 
@@ -39,6 +40,7 @@ def worker_setup(instance: Instance) -> tuple[str, Fragment]:
     )
     own = Fragment(HEADER + "".join(map(render, worker_knobs(instance, config, token))))
     policy = whole_policy(instance.config, worker_host(instance))
+    policy += Fragment(worker_settings(worker_host(instance)))
     return token, own + policy + Fragment(render(instance.config.condor.settings))
 
 
@@ -70,6 +72,7 @@ def _write_secrets(instance: Instance, pool_token: str) -> None:
         token = SigningKey(key, domain).token(f"{account.name}@{domain}")
         write_atomically(own / "token", token + "\n", owner=account.uid)
     write_atomically(pool_token_file(instance), pool_token + "\n")
+    write_pass(worker_host(instance), SigningKey(key, domain))
 
 
 def worker_is_ready(instance: Instance) -> bool:
