@@ -1,12 +1,9 @@
 """Who may bring machines to the built-in pool."""
 
-import secrets
-
 from kuntur.app.cloud_collectors import cloud_collectors, cloud_settings, nodes_relay, write_relay_token
 from kuntur.app.instance import Instance
 from kuntur.auth.idtokens import pilot_identity, worker_identity
 from kuntur.auth.revocation import revocation_expression, revoked
-from kuntur.core.files import write_atomically
 from kuntur.policy.worker.cloud import schedd_rule
 from kuntur.policy.worker.fragment import BENCHMARK_IN_HISTORY
 
@@ -36,9 +33,6 @@ def joining(instance: Instance, ours: str) -> tuple[list[str], dict[str, object]
     }
     names = []
     for collector in collectors:
-        if not instance.layout.signing_key.exists():
-            owner = 0 if instance.config.is_shared else instance.services_account.uid
-            write_atomically(instance.layout.signing_key, secrets.token_hex(32), owner=owner)
         write_relay_token(instance, collector)
         name, own = cloud_settings(instance, collector)
         names.append(name)

@@ -148,6 +148,8 @@ def write_files(instance: Instance) -> Instance:
 def _write_main_files(instance: Instance, policy: Fragment) -> None:
     layout, account, shared = instance.layout, instance.services_account, instance.config.is_shared
     owner = account.uid
+    if not layout.signing_key.exists():
+        write_atomically(layout.signing_key, secrets.token_hex(32), owner=0 if shared else owner)
     prepare_grid(instance)
     policy.write_files()
     settings = knobs.daemon_config(instance, *grid_daemons(instance), policy.knobs)
@@ -157,8 +159,6 @@ def _write_main_files(instance: Instance, policy: Fragment) -> None:
         layout, layout.condor if shared else layout.logs, account.prefix(as_service=True) * shared
     )
     write_atomically(layout.condor / "service", script, 0o755, 0 if shared else owner)
-    if not layout.signing_key.exists():
-        write_atomically(layout.signing_key, secrets.token_hex(32), owner=0 if shared else owner)
     _hand_out(instance, "tokens", instance.issuer.token(f"{account.name}@{instance.domain}"))
     if shared:  # or else root's jobs would be the services' account's, and run as that
         token = instance.issuer.token(f"root@{instance.domain}")
