@@ -22,7 +22,7 @@ def find(program):
 class Slurm:
     """`controller` and `node` are each an address, and the words that run a command on that host."""
 
-    def __init__(self, folder, controller=("127.0.0.1", ()), node=("127.0.0.1", ())):
+    def __init__(self, folder, controller=("127.0.0.1", ()), node=("127.0.0.1", ()), more=None):
         self.folder = folder
         self.conf = folder / "slurm.conf"
         self.env = {"SLURM_CONF": str(self.conf)}
@@ -63,6 +63,7 @@ class Slurm:
             "MessageTimeout": 5,
             # A test's own network namespaces are private; outside them, only loopback.
             **({} if controller[1] else {"CommunicationParameters": "NoCtldInAddrAny,NoInAddrAny"}),
+            **(more or {}),
         }
         self.conf.write_text(
             "".join(f"{key}={value}\n" for key, value in settings.items())
@@ -95,6 +96,7 @@ class Slurm:
                 *(f"--{k}={self.folder / v}" for k, v in files.items()),
             )
             eventually((self.folder / "munge.sock").exists)
+            self._before_controller()
             self._start(self._on_controller, "slurmctld", "-D", "-c")
             self._start(self._on_node, "slurmd", "-D", "-N", "node")
             eventually(self._node_is_idle, 60)
@@ -102,6 +104,9 @@ class Slurm:
             self._stop()
             raise
         return self
+
+    def _before_controller(self):
+        pass
 
     def _node_is_idle(self):
         dead = [name for name, daemon in self._daemons.items() if daemon.poll() is not None]

@@ -22,6 +22,7 @@ SPOOLING = 16  # a HoldReasonCode
 OVER_TIME = signal.SIGALRM  # by which the wrapper ends itself
 GRACE = 20
 _KEPT = 7 * 86400  # an ended job that nobody forgets
+_RECORDED = ("Machine", "ApelSpecs", "ApelScaling", "RalScaling")  # accounting reads the node's strength
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 # What runs, with which files, and how often, is not for a route's attributes to change.
 _RESERVED = re.compile(
@@ -206,6 +207,6 @@ def _policy(batch: Batch, options: HTCondorOptions, place: Place) -> dict[str, o
         "leave_in_queue": f"KunturForgotten =!= true && {since} < {_KEPT}",
         "job_max_vacate_time": 6 * GRACE,
         "notification": "never",
-        "job_machine_attrs": ",".join(["Machine", *options.machine_attributes]),
+        "job_machine_attrs": ",".join(dict.fromkeys([*_RECORDED, *options.machine_attributes])),
         **{f"MY.Machine{name}": f'"$$({name}:undefined)"' for name in options.machine_attributes},
     }

@@ -10,11 +10,13 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from kuntur.accounting import usage_log
 from kuntur.core.store import open_store
 from kuntur.factory import health
 from kuntur.factory.barred import Barred
 from kuntur.factory.health import TrackRecord
 from kuntur.factory.records import Failure, Phase, Pilot
+from kuntur.factory.timeline import usage
 
 _MIGRATIONS = [
     """
@@ -44,6 +46,12 @@ _MIGRATIONS = [
         PRIMARY KEY (served, entry, host)
     )
     """,
+    """
+    ALTER TABLE pilots ADD cpu_seconds REAL NOT NULL DEFAULT 0;
+    ALTER TABLE pilots ADD age REAL NOT NULL DEFAULT 0;
+    ALTER TABLE pilots ADD validating REAL NOT NULL DEFAULT 0;
+    ALTER TABLE pilots ADD draining REAL NOT NULL DEFAULT 0
+    """,
 ]
 _COLUMNS = [f'"{field.name}"' for field in fields(Pilot)]
 _SAVE = f"INSERT OR REPLACE INTO pilots ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
@@ -55,6 +63,7 @@ _TRACK_RECORD = TypeAdapter(TrackRecord)
 class Ledger:
     def __init__(self, path: Path) -> None:
         self._db = open_store(path, _MIGRATIONS)
+        self._usage = path.with_name(usage_log.FOLDER)
         self._live: dict[str, Pilot] = {}
         self.by_entry: defaultdict[str, dict[str, Pilot]] = defaultdict(dict)
         self.by_site: defaultdict[tuple[str, str], dict[str, Pilot]] = defaultdict(dict)  # and account
@@ -152,6 +161,7 @@ class Ledger:
         with self._db:
             self._db.execute("DELETE FROM pilots WHERE ended < ?", [ended_before])
         self.barred.prune(time.time())
+        usage_log.prune(self._usage, ended_before)
 
     def prune_logs(self, ended_before: Mapping[str, float], most_bytes: int) -> None:
         """By entry; and then the oldest, until the rest fit."""
@@ -164,6 +174,7 @@ class Ledger:
             self._db.executemany("UPDATE pilots SET log = '' WHERE rowid = ?", old)
 
     def _commit(self, pilots: list[Pilot], records: dict[str, TrackRecord]) -> None:
+        usage_log.append(self._usage, filter(None, map(usage, pilots)))
         with self._db:
             self._db.executemany(_SAVE, (tuple(vars(pilot).values()) for pilot in pilots))
             rows = [(name, _TRACK_RECORD.dump_json(record).decode()) for name, record in records.items()]

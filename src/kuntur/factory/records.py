@@ -57,6 +57,10 @@ class Report(BaseModel):
     jobs: int = Field(0, ge=0, le=10**9)
     core_seconds: float = Field(0, ge=0, allow_inf_nan=False)
     cpus: int = Field(0, ge=0, le=10**6)
+    cpu_seconds: float = Field(0, ge=0, allow_inf_nan=False)
+    age: float = Field(0, ge=0, allow_inf_nan=False)
+    validating: float = Field(0, ge=0, allow_inf_nan=False)
+    draining: float = Field(0, ge=0, allow_inf_nan=False)
     runs: list[Run] = []  # its latest jobs
     running: list[Run] = []
 
@@ -97,6 +101,11 @@ class Pilot:
     reported: float | None = None
     dismissal: str = ""  # why the factory ends it, if not at its frontend's wish
     failure: Failure | None = None
+    # As of its last report with totals:
+    cpu_seconds: float = 0  # of its jobs
+    age: float = 0
+    validating: float = 0  # seconds until it joined
+    draining: float = 0  # core-seconds that stood empty once it took no more jobs
 
     @property
     def record_name(self) -> str:
@@ -126,6 +135,7 @@ def after_report(pilot: Pilot, report: Report, now: float) -> Pilot:
         cpus=report.cpus or pilot.cpus,
         farewell=report.ended,
         **report.model_dump(include={"host", "log", "used", "failed", "drained", "jobs", "core_seconds"}),
+        **report.model_dump(include={"cpu_seconds", "age", "validating", "draining"}),
     )
     if pilot.live:
         return replace(pilot, phase=Phase.RUNNING, reason="")

@@ -1,6 +1,11 @@
 """A pilot's life, step by step, and what became of its core-hours."""
 
+import json
+
 from kuntur.factory.records import Pilot
+
+_NEARBY = ("local", "slurm", "htcondor")
+_LONGEST_SILENCE = 900  # between a living pilot's reports
 
 
 def timeline(pilot: Pilot) -> list[tuple[float, str]]:
@@ -22,3 +27,37 @@ def core_hours(pilot: Pilot, now: float) -> tuple[float, float]:
     until = pilot.ended or pilot.reported or now
     held = pilot.cpus * max(until - pilot.started, 0) if pilot.started else 0
     return pilot.core_seconds / 3600, max(held - pilot.core_seconds, 0) / 3600
+
+
+def usage(pilot: Pilot) -> dict[str, object] | None:
+    """For accounting, once it has run and ended. The factory may learn of either late, so its own word counts."""
+    if not (pilot.started and pilot.ended):
+        return None
+    start = min(pilot.started, pilot.reported - pilot.age) if pilot.reported else pilot.started
+    if pilot.farewell and pilot.reported:
+        end = pilot.reported
+        start = end - pilot.age if pilot.age else start
+    else:
+        end = min(pilot.ended, (pilot.reported or start) + _LONGEST_SILENCE)
+    wall, cores = max(end - start, 0), pilot.cpus or 1
+    validating = pilot.validating or (pilot.joined or end) - start
+    kind, options = json.loads(pilot.site)
+    return {
+        "kuntur": "pilot",
+        "tag": pilot.id,
+        "handle": pilot.handle,
+        "backend": kind,
+        "remote": kind not in _NEARBY or bool(options.get("ssh")),
+        "entry": pilot.entry,
+        "vo": pilot.served or pilot.vo,
+        "account": pilot.account,
+        "node": pilot.host,
+        "cores": cores,
+        "start": round(start),
+        "end": round(start + wall),
+        "wall": round(wall),
+        "cpu": round(pilot.cpu_seconds) if pilot.age else None,
+        "validating": round(cores * min(validating, wall)),
+        "working": round(min(pilot.core_seconds, cores * wall)),
+        "draining": round(min(pilot.draining, cores * wall)),
+    }

@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 
 from pydantic import TypeAdapter
 
+from kuntur.accounting import usage_log
 from kuntur.core.errors import KunturError
 from kuntur.core.store import open_store
 from kuntur.gateway.description import RefusalError
@@ -74,6 +75,8 @@ class Store:
     def __init__(self, db: sqlite3.Connection) -> None:
         self.db = db
         self.trouble = ""
+        self.usage_folder = Path(db.execute("PRAGMA database_list").fetchone()[2]).with_name(usage_log.FOLDER)
+        self.usage: list[dict[str, object]] = []  # for accounting; it is written before the jobs
         self._unsaved: dict[str, Job] = {}
         # All who hold a job hold the same object, so that none writes an old copy over another's change.
         self._held: WeakValueDictionary[str, Job] = WeakValueDictionary()
@@ -106,8 +109,10 @@ class Store:
             self._timer.cancel()
         waiting, self._waiting, self._timer = self._waiting, [], None
         try:
+            usage_log.append(self.usage_folder, self.usage)
+            self.usage.clear()
             faults = write(self.db, self._unsaved.values())
-        except sqlite3.Error as error:
+        except (sqlite3.Error, OSError) as error:
             self.trouble = f"the gateway cannot write its records: {error}"
             self._timer = asyncio.get_running_loop().call_later(_AFTER_FAILURE, self.flush)
         else:

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable, Iterable
 from itertools import starmap
 
+from kuntur.accounting import usage_log
 from kuntur.core.errors import KunturError
 from kuntur.core.units import gist
 from kuntur.gateway.delegations import named_in
@@ -95,6 +96,7 @@ class Upkeep:
         jobs = self._pipeline.live.values()
         in_use = {(job.identity.name, name) for job in jobs for name in named_in(job.description)}
         self._works.journal.audit.rotate()
+        usage_log.prune(self._pipeline.store.usage_folder, time.time() - self._works.config.keep_records)
         await self._works.stager.upkeep()
         self._works.delegations.expire(time.time(), in_use)
 

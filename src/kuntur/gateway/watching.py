@@ -12,6 +12,7 @@ from kuntur.core.units import format_duration
 from kuntur.gateway.description import JobError
 from kuntur.gateway.job import Job, Usage
 from kuntur.gateway.script.diag import read_diag
+from kuntur.gateway.usage import usage_record
 from kuntur.gateway.works import Works
 
 _GRACE = 20  # from SIGTERM to force
@@ -91,6 +92,8 @@ async def _conclude(works: Works, job: Job, seen: backend.Job | None) -> None:
         usage = replace(
             usage, started=job.running_since, ended=time.time(), walltime=time.time() - job.running_since
         )
+    if usage.started or usage.walltime is not None:  # as measured, before any callout scales it
+        works.journal.store.usage.append(usage_record(job, usage, diag or "", time.time()))
     failure = job.failure or _failure(job, usage, seen, started=diag is not None)
     # HTCondor's clients take a job that has an exit code for one that ran its course.
     ran_its_course = not failure or failure == _exit_failure(job, usage)

@@ -51,7 +51,7 @@ class Flight:
         self._startd = Startd(self._folder, manifest, arguments.id)
         self._outfit = Outfit(self._folder, manifest, self._reporter.log)
         self._drained = False
-        self._history = History(self._folder / "history")
+        self._history = History(self._folder / "history", started, manifest["cpus"])
 
     def fly(self) -> int:
         processes.adopt_orphans()
@@ -60,8 +60,11 @@ class Flight:
             try:
                 self._prepare()
                 self._startd.start()
+                self._history.joined()
                 self._reporter.log(f"joined {self._manifest['collector']}")
-                self._reporter.send(patience=600, joined=True, cpus=self._manifest["cpus"])
+                self._reporter.send(
+                    patience=600, joined=True, cpus=self._manifest["cpus"], **self._history.totals()
+                )
                 reason = self._work()
             finally:
                 ignore_stop_signals()
@@ -118,6 +121,8 @@ class Flight:
                     self._reporter.send(patience=600, used=True)
             elif not leaving and (leaving := self._reason_to_leave(time.monotonic() - last_busy, used)):
                 self._startd.drain()
+            if leaving or time.time() >= self._retire_at:
+                self._history.draining()
             if periodic := self._outfit.periodic:
                 periodic.tick()
             processes.reap_orphans(but=[self._startd.pid, *(periodic.pids if periodic else [])])

@@ -19,18 +19,36 @@ _FACTS = {
     b"Cmd",
     b"OrigCmd",
     b"RequestCpus",
+    b"RemoteUserCpu",
+    b"RemoteSysCpu",
 }
 
 
 class History:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, started: float | None = None, cpus: int = 1) -> None:
+        self._path, self._started, self._cpus = path, started or time.time(), cpus
+        self._validated: float | None = None
+        self._drain: tuple[float, float] | None = None  # since when, and the core-seconds used until then
         self._offset = 0
         self._job: dict[bytes, bytes] = {}
         self._runs: deque[dict[str, object]] = deque(maxlen=_RUNS_TOLD)
         self._at_work: dict[str, tuple[dict[bytes, bytes], float]] = {}
         self.jobs = 0
-        self.core_seconds = 0.0
+        self.core_seconds = self._cpu_seconds = 0.0
+
+    def joined(self) -> None:
+        self._validated = time.time()
+
+    def draining(self) -> None:
+        """It takes no more jobs."""
+        if not self._drain:
+            self.catch_up()
+            self._drain = time.time(), self._used(self._running())
+
+    def _used(self, running: list[tuple[dict[bytes, bytes], float]]) -> float:
+        return self.core_seconds + sum(
+            seconds * _number(job, b"CpusProvisioned", 1) for job, seconds in running
+        )
 
     def catch_up(self) -> bool:
         """Whether a job has ended since the last call."""
@@ -45,11 +63,16 @@ class History:
 
     def totals(self) -> dict[str, object]:
         """With what the jobs that still run have used so far."""
-        running = self._running()
-        so_far = sum(seconds * _number(job, b"CpusProvisioned", 1) for job, seconds in running)
+        running, now = self._running(), time.time()
+        used = self._used(running)
+        since, before = self._drain or (now, used)
         return {
             "jobs": self.jobs,
-            "core_seconds": self.core_seconds + so_far,
+            "core_seconds": used,
+            "cpu_seconds": self._cpu_seconds,
+            "age": max(now - self._started, 0),
+            "validating": max((self._validated or now) - self._started, 0),
+            "draining": max((now - since) * self._cpus - max(used - before, 0), 0),
             "runs": list(self._runs),
             "running": [_run(job, seconds) for job, seconds in running[:_RUNS_TOLD]],
         }
@@ -72,6 +95,7 @@ class History:
         seconds = _number(job, b"JobDuration", 0)
         self.jobs += 1
         self.core_seconds += seconds * _number(job, b"CpusProvisioned", 1)
+        self._cpu_seconds += _number(job, b"RemoteUserCpu", 0) + _number(job, b"RemoteSysCpu", 0)
         run = {**_run(job, seconds), "ok": job.get(b"ExitCode") == b"0"}
         # One that was removed or evicted says nothing of the node.
         self._runs.append({**run, "kind": ""} if b'"DEACTIVATE_CLAIM' in job.get(b"ToE", b"") else run)

@@ -49,7 +49,7 @@ def job_script(
         "kuntur_once": "" if moved else "yes",
         "kuntur_scratch": "" if moved else _scratch(launch, scratch),
         "kuntur_time": GNU_TIME,
-        "kuntur_cpus": str(launch.resources.cpus or 1),
+        "kuntur_cpus": "" if launch.resources.whole_node else str(launch.resources.cpus or 1),
         "runtimeenvironments": quoted("".join(f"{rte.name};" for rte, _ in rtes)),
     } | {f"kuntur_rte_{index}": verbatim(rte.settings + rte.text) for index, (rte, _) in enumerate(scripts)}
     body = (

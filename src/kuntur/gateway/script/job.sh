@@ -207,6 +207,7 @@ kuntur_main() {
     kuntur_clock
     kuntur_began=$kuntur_now
     read -r kuntur_node </proc/sys/kernel/hostname
+    kuntur_cpus=${kuntur_cpus:-${SLURM_CPUS_ON_NODE:-$(command -p nproc)}} # a whole node's
     kuntur_note "nodename=$kuntur_node" "Processors=$kuntur_cpus" "runtimeenvironments=$runtimeenvironments"
     command -p date -u +LRMSStartTime=%Y%m%d%H%M%SZ >>"$kuntur_diag"
     kuntur_run

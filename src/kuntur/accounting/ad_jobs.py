@@ -1,0 +1,150 @@
+"""From HTCondor's job ads to the ledger's records."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache, reduce
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kuntur.accounting import ad_traits
+from kuntur.accounting.ad_scan import Ads, Names
+from kuntur.accounting.ad_traits import node_of, text_of, traits_of
+from kuntur.accounting.job import (
+    NEVER_RAN,
+    NOT_ENDED,
+    Aside,
+    FlawError,
+    Harvest,
+    Job,
+    Source,
+    Traits,
+    flaw,
+    latest_end,
+    own_id,
+)
+from kuntur.condor.adfiles_long import BANNER
+
+_CPU = ("RemoteUserCpu", "RemoteSysCpu", "CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu")
+_TIMES = ("RemoteWallClockTime", "JobStartDate", "CompletionDate", "EnteredCurrentStatus")
+ATTRIBUTES = (
+    *(
+        "GlobalJobId",
+        "KunturTag",
+        "JobStatus",
+        "JobUniverse",
+        "RoutedToJobId",
+        "LastRemoteHost",
+        *_CPU,
+        *_TIMES,
+    ),
+    *("CumulativeSuspensionTime", "JobCurrentStartDate", "CpusProvisioned", "RequestCpus", "MaxHosts"),
+    *("ResidentSetSize_RAW", "ImageSize_RAW", *ad_traits.NAMES),
+)
+_NAMES = Names(ATTRIBUTES)
+_ENDED, _SLOTLESS, _GRID, _PARALLEL = (3, 4), (7, 12), 9, 11
+_ONLY_BANNERS = re.compile(rf"(?:\s*{BANNER})*\s*")
+_LARGEST = 2.0**53
+
+Numbers = NDArray[np.float64]
+
+
+def _first(*choices: Numbers | float) -> Numbers:
+    """For each ad, the first that it has."""
+    return reduce(
+        lambda found, more: np.where(np.isnan(found), more, found), choices[1:], np.asarray(choices[0])
+    )
+
+
+def _whole(numbers: Numbers) -> list[int]:
+    found: list[int] = np.nan_to_num(numbers).clip(-_LARGEST, _LARGEST).round().astype(np.int64).tolist()
+    return found
+
+
+class AdJobs:
+    def __init__(self, vos: Mapping[str, str], pool_vo: str = "") -> None:
+        self._vos, self._pool_vo = vos, pool_vo
+        self._node = lru_cache(maxsize=50_000)(node_of)
+        self._traits = lru_cache(maxsize=20_000)(self._find_traits)
+
+    def _find_traits(
+        self, names: str, values: tuple[bytes, ...], cores: int, nodes: int, pilot: bool
+    ) -> Traits:
+        ad = dict(zip(names.split(), values, strict=True))
+        return traits_of(ad, cores, nodes, pilot, self._vos, self._pool_vo)
+
+    def __call__(self, text: bytes) -> Harvest:
+        ads, harvest, latest = Ads(text, _NAMES), Harvest(), latest_end()
+        with np.errstate(invalid="ignore", over="ignore"):
+            verdicts, reasons, skips, sizes, usage = _figures(ads)
+        names = " ".join(dict.fromkeys(["Owner", *(name for name in ad_traits.NAMES if name in ads)]))
+        shared = zip(*map(ads.values, names.split()), strict=True)
+        hosts = map(self._node, ads.values("LastRemoteHost"))
+        rows = zip(verdicts, _ids(ads), shared, *sizes, hosts, zip(*usage, strict=True), strict=True)
+        for number, (verdict, name, values, cores, nodes, (node, in_pilot), used) in enumerate(rows):
+            if 0 < verdict <= skips:
+                harvest.skipped[reasons[verdict]] += 1
+                continue
+            if not (reason := reasons[verdict]):
+                try:
+                    traits = self._traits(names, values, cores, nodes, in_pilot)
+                    job = tuple.__new__(
+                        Job, (name, traits, node, *used, 0, 0, 0)
+                    )  # at half the cost of Job()
+                    if not (reason := flaw(job, latest)):
+                        harvest.jobs.append(job)
+                        continue
+                except FlawError as error:
+                    reason = str(error)
+            if not _ONLY_BANNERS.fullmatch(ad := ads.text(number)):
+                harvest.aside.append(Aside(Source.HTCONDOR, name, reason, ad))
+        return harvest
+
+
+def _ids(ads: Ads) -> list[str]:
+    ids = b"\n".join(ads.values("GlobalJobId")).decode(errors="replace").replace('"', "").split("\n")
+    ids = list(map(str.strip, ids))[: len(ads)]
+    for number, tag in enumerate(ads.values("KunturTag") if "KunturTag" in ads else ()):
+        if tag and (handle := re.search(r"#(\d+\.(\d+))#", ids[number])):
+            ids[number] = own_id(f"{text_of(tag)}.{handle[2]}", handle[1])
+    return ids
+
+
+def _figures(ads: Ads) -> tuple[list[int], list[str], int, list[list[int]], list[list[int]]]:
+    """Each ad's verdict, as a place in the list of reasons; how many of those are no fault; its size and usage."""
+    read = {name: ads.numbers(name) for name in (*_TIMES, *_CPU)}
+    status, universe, wall = ads.numbers("JobStatus"), ads.numbers("JobUniverse"), read["RemoteWallClockTime"]
+    dates = {name: np.where(read[name] == 0, np.nan, read[name]) for name in _TIMES[1:]}
+    start = _first(dates["JobStartDate"], ads.numbers("JobCurrentStartDate"))
+    end = _first(dates["CompletionDate"], dates["EnteredCurrentStatus"])  # a removed job has only the second
+    # The plain pair leaves out evicted runs, which the wall time includes.
+    user, system = (np.fmax(read[name], read[f"Cumulative{name}"]) for name in _CPU[:2])
+    cpu = _first(user + system, user, system)
+    asked, given = ads.numbers("RequestCpus"), ads.numbers("CpusProvisioned")
+    nodes = np.where(universe == _PARALLEL, _first(ads.numbers("MaxHosts"), 1), 1)
+    cores = _first(np.where(given > 0, given, np.nan), asked, 1) * nodes
+    ids = ads.counts("GlobalJobId")
+    skips = {
+        NOT_ENDED: (status > 0) & ~np.isin(status, _ENDED),
+        "ran in another batch system": (universe == _GRID) | (ads.counts("RoutedToJobId") > 0),
+        "ran on the submit host": np.isin(universe, _SLOTLESS),
+        NEVER_RAN: (ids == 1) & ~(start > 0) & ~np.isinf(start) & (_first(wall, 0) == 0),
+    }
+    faults = {
+        "GlobalJobId is missing": ids == 0,
+        "GlobalJobId is set twice; a blank line must follow each ad": ids > 1,
+        **{f"{name} is not a number": np.isinf(numbers) for name, numbers in read.items()},
+        "RemoteWallClockTime is missing": np.isnan(wall),
+        "JobStartDate is missing": np.isnan(start),
+        "CompletionDate and EnteredCurrentStatus are missing": np.isnan(end),
+        "RemoteUserCpu and RemoteSysCpu are missing": np.isnan(cpu),
+        "its CPU time is negative": (user < 0) | (system < 0),
+        "RequestCpus is not a number, and CpusProvisioned is missing": np.isinf(cores),
+    }
+    checks = {name: failed & (ids < 2) for name, failed in skips.items()} | faults
+    verdicts = np.select(list(checks.values()), range(1, len(checks) + 1)).tolist()
+    paused = ads.numbers("CumulativeSuspensionTime")
+    wall = wall - np.where((paused > 0) & (paused <= wall), paused, 0)
+    memories = (ads.numbers(name) for name in ("ResidentSetSize_RAW", "ImageSize_RAW"))
+    usage = [start, end, wall, cpu, *(np.where((each > 0) & (each < 2**40), each, 0) for each in memories)]
+    return verdicts, ["", *checks], len(skips), [_whole(cores), _whole(nodes)], [*map(_whole, usage)]

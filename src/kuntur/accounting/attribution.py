@@ -1,0 +1,37 @@
+"""Whose a job is: its VO, from what it showed or from the configuration."""
+
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+
+from kuntur.accounting.job import FlawError
+
+
+def vo_of(
+    vos: Mapping[str, str],
+    account: str,
+    *,
+    fqan: str = "",
+    vo: str = "",
+    issuer: str = "",
+    subject: str = "",
+    groups: Sequence[str] = (),
+) -> tuple[str, str]:
+    """The VO and the FQAN. `issuer`, `subject` and `groups` are a token's."""
+    names = [f"{issuer},{subject}", issuer, issuer.rstrip("/"), f"{issuer}/"] if issuer else []
+    mapped = (to for pattern, to in vos.items() for name in (*names, account) if fnmatchcase(name, pattern))
+    group = next((each for each in groups if each.startswith("/")), "")
+    if vo and not fqan:  # the server would take the VO from the group
+        return vo, group if parts(group)[0] == vo else ""
+    found = fqan or next(mapped, "") or group
+    if issuer and not found:
+        raise FlawError(f"its token names no VO; give {issuer} one in [accounting.vos]")
+    return parts(found)[0], found if found.startswith("/") else ""
+
+
+def parts(fqan: str) -> tuple[str, str, str]:
+    """The VO, the group and the role, as APEL's server splits them."""
+    if not fqan.startswith("/"):
+        return fqan, "", ""
+    pieces = [piece for piece in fqan.split(";")[0].split("/") if piece] or [""]
+    at = next((n for n, piece in enumerate(pieces) if piece.lower().startswith("role=")), len(pieces))
+    return pieces[0], "/" + "/".join(pieces[:at]), "".join(pieces[at : at + 1])
