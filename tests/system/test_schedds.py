@@ -81,7 +81,7 @@ def test_jobs_stay_visible_after_two_moves_until_they_are_gone(grid, user):
     assert schedd(2) in mover.kuntur("move", "--to", "schedd2")
     mover.hold("second")
     assert grid.json("schedd", "move", mover.name, "--to", "schedd3")["old"] == [schedd(2), schedd(1)]
-    mover.hold("third")
+    mover.hold("third", "-append", "arguments = -name")
 
     plain = mover.run("condor_q")
     assert "third" in plain.stdout and "first" in plain.stderr and "second" in plain.stderr

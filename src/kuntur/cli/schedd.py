@@ -24,7 +24,8 @@ def schedd() -> None:
 
 def _client(context: Context) -> "Client":
     """The running instance's, or else that of the pool which HTCondor's tools find."""
-    from kuntur.app.existing_pool import existing_tools, setting
+    from kuntur.app.existing_pool import existing_tools
+    from kuntur.condor.settings import setting
     from kuntur.policy.schedds.client import Client
     from kuntur.policy.schedds.settings import FOLDER_KNOB
 
@@ -111,6 +112,14 @@ def empty(context: Context, name: str) -> None:
     """Close a schedd, and move its users to the others. Their jobs run on."""
     done = _client(context).ask("empty", schedd=name)
     show(f"{done['schedd']} is closed to new users; moved {plural(done['moved'], 'user')}")
+
+
+@schedd.command()
+@click.argument("name")
+@click.pass_obj
+def retire(context: Context, name: str) -> None:
+    """Forget a schedd that is gone for good, so that its former users' tools stop asking it."""
+    show(f"{_client(context).ask('retire', schedd=name)['schedd']} is forgotten")
 
 
 @schedd.command()

@@ -22,7 +22,7 @@ class Client:
 
     def ask(self, verb: str, *, user: str | None = None, schedd: str | None = None) -> Any:
         settings = self.settings
-        timeout = _FOR_ALL_USERS if verb == "empty" else settings.config.timeout
+        timeout = _FOR_ALL_USERS if verb in ("empty", "retire") else settings.config.timeout
         reply = ask(str(settings.state), timeout, {"verb": verb, "user": user, "schedd": schedd})
         if "error" in reply:
             raise (BadInputError if reply["status"] == BadInputError.exit_status else KunturError)(

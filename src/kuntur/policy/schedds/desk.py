@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import threading
 import time
 from collections import defaultdict
@@ -14,12 +15,12 @@ from kuntur.core.spelling import unknown
 from kuntur.core.waiting import wait_until
 from kuntur.policy.schedds.balance import Balance
 from kuntur.policy.schedds.known import Assignment, Known
-from kuntur.policy.schedds.store import Store
+from kuntur.policy.schedds.store import Change, Store
 from kuntur.policy.schedds.survey import Survey, Surveyor
 
 log = logging.getLogger(__name__)
 
-_MOVES_AT_ONCE = 1000  # then others get a turn
+_CHANGES_AT_ONCE = 1000  # then others get a turn
 
 
 class Desk:
@@ -85,28 +86,36 @@ class Desk:
             return held.moved(balance.take(but=name), time.time()) if held and held.current == name else held
 
         users = [user for user, each in self._known.users.copy().items() if each.current == name]
-        for start in range(0, len(users), _MOVES_AT_ONCE):
-            with self._writing() as store:
-                store.change(dict.fromkeys(users[start : start + _MOVES_AT_ONCE], away))
-            time.sleep(0.01)
+        self._change_all(users, away)
         return {"schedd": name, "moved": len(users)}
+
+    def retire(self, schedd: str) -> str:
+        """Forgets one that is gone for good, and so cannot say that it holds no jobs."""
+        survey, users = self._survey(), self._known.users.copy()
+        name = _named(schedd, self._all_schedds(survey))
+        if name in survey.jobs or any(each.current == name for each in users.values()):
+            raise KunturError(f"{name} still runs, or has users; empty it and stop it first")
+        self._change_all(
+            [user for user, each in users.items() if name in each.old], partial(_without, name, math.inf)
+        )
+        with self._writing() as store:
+            store.set_closed(name, False)
+        return name
 
     def forget(self, grace: float) -> None:
         """Old schedds that hold no more of a user's jobs. For `grace` after a move, a submission may be on its way."""
         survey, settled = self._surveyor.survey(), time.time() - grace
-        doubts = defaultdict[str, dict[str, Assignment]](dict)
+        doubts = defaultdict[str, list[str]](list)
         for user, each in self._known.users.copy().items():
             for schedd in each.old if each.since < settled else ():
                 if not survey.jobs_of(user).get(schedd):
-                    doubts[schedd][user] = each
+                    doubts[schedd].append(user)
         for schedd, users in doubts.items():
             try:
                 done = self._surveyor.without_jobs(schedd, users)
             except KunturError:
                 continue  # its jobs come back with it
-            if done:
-                with self._writing() as store:
-                    store.change({user: partial(_without, schedd, settled) for user in done})
+            self._change_all(list(done), partial(_without, schedd, settled))
 
     def overview(self) -> dict[str, Any]:
         survey, closed = self._surveyor.survey(), self._known.closed
@@ -127,6 +136,12 @@ class Desk:
             "schedds": schedds,
             "troubles": [each for each in (self.trouble, self._surveyor.trouble) if each],
         }
+
+    def _change_all(self, users: list[str], change: Change) -> None:
+        for start in range(0, len(users), _CHANGES_AT_ONCE):
+            with self._writing() as store:
+                store.change(dict.fromkeys(users[start : start + _CHANGES_AT_ONCE], change))
+            time.sleep(0.01)
 
     def _first(self, user: str, survey: Survey) -> Assignment:
         """Whoever has jobs from before there were assignments stays with most of them."""

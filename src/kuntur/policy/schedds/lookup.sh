@@ -41,8 +41,13 @@ read_command_line() {
             case ${word##*/} in condor_q | condor_rm | condor_history | condor_submit) tool=${word##*/} ;; esac
             continue
         fi
-        case $tool$last in *-n | *-na | *-nam | *-name | *-pool | *-addr | *submit-r | *submit-remote) named=$word ;; esac
-        case $tool$word in *q-g | *q-global | *q-submitter | *q-jobads | *-userlog | *history-file) named=- ;; esac
+        case $word in --*) word=${word#-} ;; esac
+        case $last in
+        -n | -na | -nam | -name) named=$word ;;
+        -r | -remote) [ "$tool" = condor_submit ] && named=$word ;;
+        esac
+        case $word in -pool | -addr | -g | -global | -submitter | -jobads | -userlog) named=${named:--} ;; esac
+        [ "$tool$word" = condor_history-file ] && named=-
         case $word in
         -nob | -nobatch | -batch | -dag | -wide | -hold | -held | -run | -idle) shown="$shown$IFS$word" ;;
         *) is_table= ;;
@@ -88,6 +93,7 @@ if [ -z "$named" ] && { [ "$1" = SUBMIT ] || [ -n "$old" ] || ! is_name "$curren
     read_command_line
 fi
 if [ -n "$named" ]; then
+    is_name "$current" && aim SCHEDD "$current"
     credd_of "$named"
     exit 0
 fi

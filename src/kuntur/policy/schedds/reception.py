@@ -31,7 +31,7 @@ _MOVES_A_MINUTE = 10
 
 
 class Question(BaseModel):
-    verb: Literal["assign", "show", "users", "list", "move", "close", "open", "empty"]
+    verb: Literal["assign", "show", "users", "list", "move", "close", "open", "empty", "retire"]
     user: str | None = None
     schedd: str | None = None
 
@@ -81,14 +81,10 @@ class Reception:
         if verb == "users":
             return [_shown(user, each) for user, each in sorted(self._known.users.copy().items())]
         caller = self._name_of(uid)
-        if verb in ("close", "open", "empty"):
+        if verb in ("close", "open", "empty", "retire"):
             if not is_admin:
                 raise KunturError(f"only root and {self._settings.account.name} may {verb} a schedd")
-            done = (
-                desk.empty(schedd or "")
-                if verb == "empty"
-                else {"schedd": desk.set_closed(schedd or "", verb == "close")}
-            )
+            done = self._manage(verb, schedd or "")
             log.info("%s: %s %s", caller, verb, done["schedd"])
             return done
         user = self._checked(question.user or caller)
@@ -103,6 +99,13 @@ class Reception:
         assignment = desk.move(user, schedd, may_be_closed=is_admin)
         log.info("%s: move %s to %s", caller, user, assignment.current)
         return _shown(user, assignment)
+
+    def _manage(self, verb: str, schedd: str) -> dict[str, Any]:
+        if verb == "empty":
+            return self._desk.empty(schedd)
+        if verb == "retire":
+            return {"schedd": self._desk.retire(schedd)}
+        return {"schedd": self._desk.set_closed(schedd, verb == "close")}
 
     def _name_of(self, uid: int) -> str:
         if self._settings.is_personal and uid == 0:

@@ -23,7 +23,7 @@ class Store(Protocol):
     """Keeps a `Known` in step with itself. For one thread at a time; calls raise KunturError or OSError."""
 
     def refresh(self) -> bool:
-        """Learns what others changed; an empty store is filled from what is known. True while more is to be read."""
+        """Learns what others changed, and gives a new store what is known. True while there is more to read."""
 
     def change(self, changes: Mapping[str, Change]) -> None:
         """Each user's is atomic across hosts."""

@@ -29,6 +29,9 @@ class _Record(NamedTuple):
     has_parent: bool
 
 
+_NO_RECORD = _Record(None, (None, None), has_parent=False)
+
+
 class ZooKeeperStore:
     def __init__(
         self, config: ZooKeeperConfig, known: Known, timeout: float, on_news: Callable[[], None]
@@ -112,11 +115,20 @@ class ZooKeeperStore:
         if identity and self._wait(client.get_acls_async(config.root))[0] == OPEN_ACL_UNSAFE:
             self._seal([self._users, self._closed], acl)
             self._wait(client.set_acls_async(config.root, acl))  # last, as the sign that all is done
-        if not self._wait(client.exists_async(self._users)).numChildren:
-            self._change({user: _unless_set(each) for user, each in self._known.users.items()})
+        self._restore()
         self._listed = set()
         self._queue(self._known.users)
         self._news |= {self._users, self._closed}
+
+    def _restore(self) -> None:
+        """Users whom this host knows and the store does not: it is new, or has lost them."""
+        stored = set(map(unquote, self._wait(self._client.get_children_async(self._users))))
+        with contextlib.suppress(NoAuthError):  # a host without the password can still follow
+            for users in _batches(self._known.users.keys() - stored):
+                wanted = {user: self._known.users[user] for user in users}
+                commits = {user: self._commit(user, _NO_RECORD, each) for user, each in wanted.items()}
+                for user, commit in commits.items():
+                    self._landed(user, wanted[user], commit)  # or else another host was quicker
 
     def _seal(self, paths: list[str], acl: object) -> None:
         """Nodes from before there was a password."""
@@ -156,7 +168,7 @@ class ZooKeeperStore:
             self._unread.pop(user, None)
             self._unread[user] = None
 
-    def _read(self, users: list[str], *, for_change: bool = False) -> dict[str, _Record]:
+    def _read(self, users: list[str]) -> dict[str, _Record]:
         asked = {
             user: [self._client.get_async(path, self._watch) for path in self._paths(user)] for user in users
         }
@@ -171,8 +183,7 @@ class ZooKeeperStore:
             assignment = parsed(current, old, made.last_modified) if made else None
             versions = made and made.version, kept and kept.version
             records[user] = _Record(assignment, versions, bool(made or self._wait(parents[user])))
-            if assignment or not for_change:  # or a store that is being filled would erase what fills it
-                self._known.learn(user, assignment)
+            self._known.learn(user, assignment)
         return records
 
     def _node(self, answer: Any, path: str) -> tuple[str, Any]:
@@ -181,7 +192,7 @@ class ZooKeeperStore:
         except NoNodeError:
             # Only this call watches a node that is not there.
             appeared = self._client.exists_async(path, self._watch)
-            appeared.rawlink(lambda result: result.value and self._hear_of(path))
+            appeared.rawlink(lambda result: self._hear_of(path) if result.value else None)
             return "", None
         return (data or b"").decode(errors="replace"), facts
 
@@ -189,7 +200,7 @@ class ZooKeeperStore:
         for users in _batches(changes):
             for _ in range(_ATTEMPTS):
                 commits = {}
-                for user, record in self._read(users, for_change=True).items():
+                for user, record in self._read(users).items():
                     if (wanted := changes[user](record.assignment)) and wanted != record.assignment:
                         commits[user] = wanted, self._commit(user, record, wanted)
                 users = [
@@ -234,10 +245,6 @@ class ZooKeeperStore:
 
     def _wait(self, answer: Any) -> Any:
         return answer.get(timeout=self._timeout)
-
-
-def _unless_set(assignment: Assignment) -> Change:
-    return lambda held: held or assignment
 
 
 def _batches(names: Iterable[str]) -> Iterator[list[str]]:
