@@ -4,6 +4,8 @@ import contextlib
 import signal
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import click
@@ -37,6 +39,20 @@ def run(context: Context, submit_file: Path, down: bool, schedd: str | None, as_
 
     Ctrl-C removes these jobs, and stops the instance if this command started it and nobody else uses it.
     """
+    done = run_to_the_end(
+        context, submit_file, schedd, down=down, summarise=partial(_summarise, as_json=as_json)
+    )
+    sys.exit(0 if done.log.counts[Stage.DONE] == done.total else 1)
+
+
+def run_to_the_end(
+    context: Context,
+    submit_file: Path,
+    schedd: str | None,
+    *,
+    down: bool = False,
+    summarise: Callable[[Submission, float], None] = lambda *_: None,
+) -> Submission:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     context.config.require_frontend()
@@ -58,7 +74,7 @@ def run(context: Context, submit_file: Path, down: bool, schedd: str | None, as_
             line.update(_progress(submission, watch))
             time.sleep(_PACE)
         line.finish(_progress(submission, watch))
-        _summarise(submission, time.monotonic() - began, as_json)
+        summarise(submission, time.monotonic() - began)
         if down:
             _wind_down(instance, submission, watch, line)
         elif started:
@@ -77,7 +93,7 @@ def run(context: Context, submit_file: Path, down: bool, schedd: str | None, as_
     finally:
         if submission:
             submission.close()
-    sys.exit(0 if submission.log.counts[Stage.DONE] == submission.total else 1)
+    return submission
 
 
 def _progress(submission: Submission, watch: Watch) -> str:

@@ -1,0 +1,1 @@
+"""A script in a virtual machine, as a job."""
