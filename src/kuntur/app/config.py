@@ -3,7 +3,7 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from pydantic import Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
@@ -29,6 +29,7 @@ from kuntur.policy.worker.config import WorkerConfig
 from kuntur.tasks.daemons.config import DaemonConfig
 from kuntur.tasks.probes.config import AlertsConfig, ProbeConfig
 
+Model = TypeVar("Model", bound=Section)
 _ROLES = ("frontend", "factory", "gateway", "pool", "worker", "accounting", "catalog", "probes", "daemons")
 _POLICY = ("policy", "schedds", "kerberos", "drain")
 _ON_THIS_MACHINE = {"frontend": {}, "factory": {"entries": {"local": {"kind": "local"}}}}
@@ -124,19 +125,22 @@ class Config(Section):
 
 def load_config(file: Path | None) -> Config:
     """A file that names no role, like no file at all, gives a pool with pilots on this machine."""
-    tables = _read(file) if file else {}
+    tables = read_tables(file) if file else {}
     if not any(plain_key(key) in _ROLES for key in tables):
         tables |= _ON_THIS_MACHINE
+    return validated(Config, tables, file, file.absolute().parent if file else Path.cwd())
+
+
+def validated(model: type[Model], tables: object, source: object, folder: Path = Path()) -> Model:
+    """Relative paths start at `folder`. `source` leads each line of a complaint."""
     try:
-        return Config.model_validate(
-            tables, context={"folder": file.absolute().parent if file else Path.cwd()}
-        )
+        return model.model_validate(tables, context={"folder": folder})
     except ValidationError as error:
         lines = [line for problem in error.errors() for line in _describe(problem)]
-        raise BadInputError("\n".join(f"{file}: {line}" for line in dict.fromkeys(lines))) from None
+        raise BadInputError("\n".join(f"{source}: {line}" for line in dict.fromkeys(lines))) from None
 
 
-def _read(file: Path) -> dict[str, Any]:
+def read_tables(file: Path) -> dict[str, Any]:
     text = text_of(file)
     try:
         return tomllib.loads(text)

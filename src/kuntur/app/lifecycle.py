@@ -24,7 +24,7 @@ from kuntur.app.worker_files import worker_is_ready
 from kuntur.app.worker_life import worker_carries_on
 from kuntur.condor.debian import Progress
 from kuntur.condor.tools import Tools
-from kuntur.core.errors import KunturError
+from kuntur.core.errors import BadInputError, KunturError
 from kuntur.core.service import Alarm
 from kuntur.core.waiting import wait_until
 from kuntur.factory.fleet import Fleet
@@ -80,14 +80,45 @@ def start(
     progress: Progress,
     warn: Callable[[str], None],
     while_stopped: Callable[[], object] = lambda: None,
+    *,
+    may_end_jobs: bool = True,
 ) -> Instance:
-    """Afresh. The pilots and jobs of a running instance carry over."""
+    """Afresh. The pilots and jobs of a running instance carry over. If it fails, that instance comes back."""
     for warning in preflight(config, config_file):
         warn(f"warning: {warning}")
     instance = prepare.design(layout, config, config_file, progress)
-    port, has_worker = instance.port, worker_carries_on(instance, warn)
+    before = Instance.load(layout) if masters_of(layout) else None
+    has_worker = worker_carries_on(instance, warn if may_end_jobs else _refuse)
     stop(layout, but_worker=has_worker)
     while_stopped()
+    try:
+        return _launch(instance, has_worker)
+    except (KunturError, OSError) as error:
+        if before is None or before.config == config:
+            stop(layout)
+            raise
+        stop(layout, but_worker=has_worker)
+        outcome = "It runs again with the configuration that it had."
+        try:
+            _launch(before, has_worker)
+        except (KunturError, OSError) as further:
+            stop(layout)
+            outcome = f"Nor does it start with the configuration that it had: {further}"
+        raise KunturError(f"{error}\n{outcome}") from None
+    except BaseException:
+        stop(layout)
+        raise
+
+
+def _refuse(_: str) -> None:
+    raise BadInputError(
+        "this change restarts the worker, which has jobs. `kuntur worker leave` lets them finish first; "
+        "`kuntur restart` sends them back to the queue."
+    )
+
+
+def _launch(instance: Instance, has_worker: bool) -> Instance:
+    layout, config, port = instance.layout, instance.config, instance.port
     instance = prepare.with_free_ports(instance)
     if has_worker and not (has_worker := instance.port == port):
         stop_worker(layout)
@@ -95,12 +126,7 @@ def start(
     if config.frontend and config.frontend.pool:
         _greet_pool(instance, config.frontend.pool.collector)
     families = [each for each in _families(instance) if not (has_worker and each[1] == layout.worker_logs)]
-    try:
-        started = {family[1]: _start_master(*family) for family in families}
-        _await_ready(instance, started)
-    except BaseException:
-        stop(layout)
-        raise
+    _await_ready(instance, {family[1]: _start_master(*family) for family in families})
     layout.ready_file("master").touch()
     return instance
 
@@ -165,8 +191,9 @@ def _has_every_schedd(instance: Instance) -> bool:
 def _last_words(layout: Layout) -> str:
     folders = [layout.condor, layout.logs, layout.worker_logs, layout.gateway_logs, layout.gateway]
     folders += [layout.log_of("gateway").parent, layout.condor / "policy", layout.worker / "policy"]
-    patterns = ("*.stderr", "[!a]*.log", "*Log")  # all but the audit log
+    patterns = ("*.stderr", "*.log", "*Log")
     files = [file for folder in folders for pattern in patterns for file in sorted(folder.glob(pattern))]
+    files = [file for file in files if file.stem != "audit"]
     lines = [
         f"  {file.name}: {line[:300]}"
         for file in files

@@ -2,10 +2,12 @@
 
 import os
 import shutil
+import time
 from pathlib import Path
 
 from kuntur.app.instance import Instance
 from kuntur.condor.runtime import Runtime, fingerprint
+from kuntur.core.commands import output_of
 from kuntur.core.errors import BadInputError
 from kuntur.core.files import built_once
 from kuntur.core.privilege import closed_ancestor
@@ -39,9 +41,14 @@ def open_place(instance: Instance, name: str) -> None:
     """In the instance's folder if other accounts can get there, or else outside with a link to it."""
     layout = instance.layout
     link = layout.role(name)
-    if os.getuid() == 0 and not os.path.lexists(link) and closed_ancestor(layout.root):
+    if os.getuid() == 0 and not link.is_symlink() and closed_ancestor(layout.root):
         open_folder(layout.outside.parent)
-        link.symlink_to(f"{layout.outside}-{instance.id}-{name}")
+        outside = Path(f"{layout.outside}-{instance.id}-{name}")
+        if link.exists():  # from a backup. Unlike shutil's, this move keeps the owners
+            if outside.exists():
+                outside.rename(f"{outside}.before-{time.time_ns()}")
+            output_of(["mv", "--no-target-directory", link, outside], timeout=3600)
+        link.symlink_to(outside)
     if os.getuid() == 0 and not link.is_symlink():
         layout.root.chmod(layout.root.stat().st_mode | 0o011)
     place = link.resolve()

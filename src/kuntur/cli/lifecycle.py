@@ -1,9 +1,10 @@
-"""up, restart and down."""
+"""up, restart, reload and down."""
 
 import contextlib
 import os
 import shlex
 import signal
+import socket
 from collections.abc import Iterator
 
 import click
@@ -15,7 +16,7 @@ from kuntur.app.processes import is_alive
 from kuntur.auth.revocation import revoke
 from kuntur.cli.context import Context
 from kuntur.cli.output import progress_bar, say
-from kuntur.core.errors import KunturError
+from kuntur.core.errors import BadInputError, KunturError
 from kuntur.core.waiting import wait_until
 
 
@@ -76,6 +77,7 @@ def up(context: Context, foreground: bool) -> None:
     try:
         _announce(instance)
         if foreground:
+            _tell_systemd()
             _stay(context.layout)
     except KeyboardInterrupt:
         with lifecycle.exclusively(context.layout):
@@ -90,6 +92,12 @@ def _announce(instance: Instance) -> None:
         else ()
     ):
         say(f"The gateway's {door} door: {address}")
+
+
+def _tell_systemd() -> None:
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as line:
+            line.sendto(b"READY=1", f"\0{address[1:]}" if address.startswith("@") else address)
 
 
 def _stay(layout: Layout) -> None:
@@ -110,6 +118,20 @@ def _stay(layout: Layout) -> None:
 def restart(context: Context) -> None:
     """Restart the instance with the present configuration. Pilots and jobs carry on."""
     _announce(ensure_up(context, afresh=True)[0])
+
+
+@click.command()
+@click.pass_obj
+def reload(context: Context) -> None:
+    """Apply a changed configuration, and lose no work. If the new one is bad, the old one stays in force."""
+    context.insist_on_running()
+    layout = context.layout
+    try:
+        with lifecycle.exclusively(layout), progress_bar() as progress, _not_halfway():
+            lifecycle.start(layout, context.config, context.config_file, progress, say, may_end_jobs=False)
+    except BadInputError as error:
+        raise BadInputError(f"{error}\nThe instance runs on as it was.") from None
+    say("The configuration is in force.")
 
 
 @click.command()

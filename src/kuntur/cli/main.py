@@ -20,6 +20,7 @@ _COMMANDS = {
     "logs": ("logs", "Show the logs of services, daemons or a pilot."),
     "up": ("lifecycle", "Start the instance."),
     "restart": ("lifecycle", "Restart it; pilots and jobs carry on."),
+    "reload": ("lifecycle", "Apply a changed configuration, unless it is bad."),
     "down": ("lifecycle", "Cancel its pilots, and stop it."),
     "exec": ("environment", "Run one of HTCondor's tools against it."),
     "env": ("environment", "Print the variables that aim those tools at it."),
@@ -40,6 +41,9 @@ _COMMANDS = {
     "probe": ("probe", "Run the probes, or show their history."),
     "daemon": ("daemon", "Show, start or stop the supervised daemons."),
     "vm": ("vm", "Run a script in virtual machines, as jobs."),
+    "deploy": ("deploy", "Make hosts' configuration and systemd units from a site's description."),
+    "backup": ("backup", "Save the instance's state and keys."),
+    "restore": ("backup", "Make an instance from a backup."),
     "import": ("importing", "Turn another tool's configuration into a kuntur.toml."),
     "simulate": ("simulate", "Replay a workload through the planner."),
 }

@@ -30,6 +30,13 @@ def show(text: str) -> None:
     click.echo(printable(text))
 
 
+def agreed(question: str) -> bool:
+    try:
+        return click.confirm(question, err=True)
+    except click.Abort:
+        return False
+
+
 def local_time(moment: float | None) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment)) if moment else ""
 

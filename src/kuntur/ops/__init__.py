@@ -1,0 +1,1 @@
+"""The operator's chores: deployment, backups, checking a host, taking on a VO."""
