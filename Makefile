@@ -23,7 +23,7 @@ test: .venv/installed-dev
 		nordugrid-arc-client nordugrid-arc-plugins-needed 'nordugrid-arc-plugins-arcrest?' \
 		nordugrid-arc-arex time voms-clients xrootd-client xrootd-server \
 		openssh-client openssh-server squid \
-		slurmdbd mariadb-server slapd ldap-utils glue-schema krb5-kdc krb5-admin-server krb5-user zookeeper \
+		slurmdbd mariadb-server slapd ldap-utils glue-schema krb5-kdc krb5-admin-server krb5-user krb5-pkinit krb5-gss-samples zookeeper \
 		qemu-system-x86 busybox-static cpio mtools syslinux ansible-core puppet-agent systemd
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
