@@ -4,23 +4,24 @@ Whoever may advertise a slot to a collector may replace or withdraw any other th
 right at the pool's. Their own holds each to names of its own, stamps its ads, and passes on no withdrawal.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from kuntur.app.instance import Instance
 from kuntur.auth.idtokens import CLOUD_NODES, CLOUD_PILOTS, PILOT_RIGHTS, pilot_identity, worker_identity
 from kuntur.core.accounts import Account
 from kuntur.core.files import private_folder, write_atomically
-from kuntur.pilot.knobs import CLOUD_AD_LIFETIME, UPDATE_MARK, Lines, log_mark, verbatim
+from kuntur.pilot.knobs import CLOUD_AD_LIFETIME, CLOUD_BROKER, UPDATE_MARK, Lines, log_mark, verbatim
 from kuntur.policy.worker.cloud import opts_in
 
-NODE_NAME = "NegotiatorMatchExprKunturNode"  # by its prefix, a schedd keeps it, and copies it to the job
+NODE_NAME = "NegotiatorMatchExprKunturNode"  # by its prefix, a schedd keeps it whatever the node says
 _WHO = "splitUserName(AuthenticatedIdentity)[0]"
 _STAMPS = f"""\
 SET {UPDATE_MARK} false
 EVALSET KunturIdentity AuthenticatedIdentity
 EVALSET LastHeardFrom time()
 SET ClassAdLifetime {CLOUD_AD_LIFETIME}
-EVALSET Machine regexps("[^@]*$", Name, "\\\\0")
+EVALSET Machine split(Name, "@")[size(split(Name, "@")) - 1]
 DELETE /^(Offline|Absent|DedicatedScheduler)$/
 """
 _NODES_STAMPS = f"""\
@@ -69,24 +70,29 @@ def nodes_relay(domain: str) -> str:
     return pilot_identity("_nodes", domain, cloud=True)
 
 
-def cloud_settings(instance: Instance, collector: CloudCollector) -> tuple[str, dict[str, object]]:
+def broker_settings(instance: Instance, members: list[str]) -> tuple[str, dict[str, object]]:
+    """A relay must keep out of the daemons' common session to have an identity, and so cannot broker for them."""
+    own = {"ALLOW_ADVERTISE_STARTD": ", ".join(members), "COLLECTOR_REQUIREMENTS": "false"}
+    return _daemon(instance, CLOUD_BROKER, own)
+
+
+def relay_settings(instance: Instance, collector: CloudCollector) -> tuple[str, dict[str, object]]:
     """Its name, for the master, and its settings."""
-    name, logs = collector.socket.upper().replace("-", "_"), instance.layout.logs
+    transform = collector.socket.replace("-", "_")
     before, after = collector.names.split("{}")
-    # Of the source, for an expression could give one name now and another later.
-    pattern = f'strcat("^\\"(slot[0-9_]+@)?(?i:{before})\\\\Q", {_WHO}, "\\\\E(?i:{after})\\"$")'
+    texts = {
+        "Name": f'"(slot[0-9_]+@)?(?i:{before})\\Q", {_WHO}, "\\E(?i:{after})"',
+        "MyAddress": r'"<[^\x22]*>"',
+        "MyType": '"(Machine|Slot|StartD)"',
+    }
     own = {
-        "COLLECTOR_LOG": verbatim(logs / f"CollectorLog.{collector.socket}"),
-        "COLLECTOR_ADDRESS_FILE": "",
-        "COLLECTOR_UPDATE_INTERVAL": 86400,
+        "ENABLE_CCB_SERVER": "false",
         "ALLOW_ADVERTISE_STARTD": collector.members,
-        "COLLECTOR_REQUIREMENTS": f"regexp({pattern}, unparse(TARGET.Name)) && "
-        'regexp("^\\"[^\\"]*\\"$", unparse(TARGET.MyAddress)) && '
-        'regexp("^\\"(Machine|Slot|StartD)\\"$", unparse(TARGET.MyType))',
+        "COLLECTOR_REQUIREMENTS": " && ".join(_is_text(*each) for each in texts.items()),
         "IGNORE_INVALIDATE": "true",
         "CONDOR_VIEW_HOST": "$(COLLECTOR_HOST)",
         "UPDATE_VIEW_COLLECTOR_WITH_TCP": "true",
-        "FORWARD_AD_TRANSFORM_NAMES": name,
+        "FORWARD_AD_TRANSFORM_NAMES": transform,
         # It would forward even the withdrawals that it ignores. The stamps overwrite the mark in one of those,
         # but not in an update, so a withdrawal is sent on empty.
         "COLLECTOR_FORWARD_PROJECTION": f'ifThenElse({UPDATE_MARK} =?= true, "", "{UPDATE_MARK}")',
@@ -94,12 +100,28 @@ def cloud_settings(instance: Instance, collector: CloudCollector) -> tuple[str, 
         "SEC_CLIENT_AUTHENTICATION_METHODS": "IDTOKENS",
         "SEC_TOKEN_DIRECTORY": verbatim(instance.layout.secrets / collector.socket),
     }
+    name, settings = _daemon(instance, collector.socket, own)
+    return name, settings | {f"FORWARD_AD_TRANSFORM_{transform}": Lines(collector.stamps)}
+
+
+def _daemon(instance: Instance, socket: str, own: Mapping[str, object]) -> tuple[str, dict[str, object]]:
+    name, logs = socket.upper().replace("-", "_"), instance.layout.logs
+    common = {
+        "COLLECTOR_LOG": verbatim(logs / f"CollectorLog.{socket}"),
+        "COLLECTOR_ADDRESS_FILE": "",
+        "COLLECTOR_UPDATE_INTERVAL": 86400,
+    }
     return name, {
         name: "$(COLLECTOR)",
-        f"{name}_ARGS": f'"-f -sock {collector.socket} {log_mark(logs)}"',
-        f"FORWARD_AD_TRANSFORM_{name}": Lines(collector.stamps),
-        **{f"{name}.{key}": value for key, value in own.items()},
+        f"{name}_ARGS": f'"-f -sock {socket} {log_mark(logs)}"',
+        **{f"{name}.{key}": value for key, value in {**common, **own}.items()},
     }
+
+
+def _is_text(attribute: str, pattern: str) -> str:
+    """Its source must match, for an expression could give one value now and another later."""
+    source = f"evalInEachContext(unparse({attribute}), {{TARGET}})[0]"
+    return f'regexp(strcat("^\\x22", {pattern}, "\\x22$"), {source})'
 
 
 def write_relay_token(instance: Instance, collector: CloudCollector) -> None:

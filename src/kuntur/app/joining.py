@@ -1,6 +1,13 @@
 """Who may bring machines to the built-in pool."""
 
-from kuntur.app.cloud_collectors import cloud_collectors, cloud_settings, nodes_relay, write_relay_token
+from kuntur.app.cloud_collectors import (
+    NODE_NAME,
+    broker_settings,
+    cloud_collectors,
+    nodes_relay,
+    relay_settings,
+    write_relay_token,
+)
 from kuntur.app.instance import Instance
 from kuntur.auth.idtokens import pilot_identity, worker_identity
 from kuntur.auth.revocation import revocation_expression, revoked
@@ -28,13 +35,15 @@ def joining(instance: Instance, ours: str) -> tuple[list[str], dict[str, object]
         "COLLECTOR_REQUIREMENTS": _SLOTS_ONLY,
         "SEC_TOKEN_REVOCATION_EXPR": revocation_expression(revoked(instance.layout.revoked)),
         # With the identity, the jobs of a worker that is revoked can be found.
-        **{name: f"{value} AuthenticatedIdentity" for name, value in BENCHMARK_IN_HISTORY.items()},
+        **{
+            name: f"{value} AuthenticatedIdentity {NODE_NAME}" for name, value in BENCHMARK_IN_HISTORY.items()
+        },
         **(schedd_rule([nodes_relay(domain)]) if instance.config.network else {}),
     }
-    names = []
     for collector in collectors:
         write_relay_token(instance, collector)
-        name, own = cloud_settings(instance, collector)
-        names.append(name)
+    daemons = [relay_settings(instance, each) for each in collectors]
+    daemons += [broker_settings(instance, clouds)] if collectors else []
+    for _, own in daemons:
         settings |= own
-    return names, settings
+    return [name for name, _ in daemons], settings

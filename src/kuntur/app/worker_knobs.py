@@ -9,7 +9,7 @@ from kuntur.app.network import LOOPBACK
 from kuntur.app.worker_roll import LOCAL
 from kuntur.auth.expiry import claims_of
 from kuntur.auth.idtokens import CLOUD_NODES
-from kuntur.pilot.knobs import ISOLATED, RELAYED, log_mark, verbatim
+from kuntur.pilot.knobs import ISOLATED, log_mark, relayed, verbatim
 from kuntur.policy.worker.config import WorkerConfig
 
 _POOL = "submit-side@matchsession, collector-side@matchsession"
@@ -59,8 +59,8 @@ def _remote(instance: Instance, config: WorkerConfig, collector: str, token: str
         "NETWORK_INTERFACE": address_towards(collector),
         "MASTER.NETWORK_INTERFACE": LOOPBACK,
         "STARTD_NAME": f"{name}@{host}",
-        "UPDATE_INTERVAL": 30,
-        "ClassAdLifetime": 100,
+        "UPDATE_INTERVAL": 15,  # a collector that restarts has its ad again after two
+        "ClassAdLifetime": 60,
         "STARTD_ATTRS": "ClassAdLifetime",
     }
     if config.port:
@@ -74,11 +74,12 @@ def _remote(instance: Instance, config: WorkerConfig, collector: str, token: str
         }
     else:
         settings |= {
-            **{f"{daemon}.CCB_ADDRESS": "$(COLLECTOR_HOST)" for daemon in ("STARTD", "STARTER")},
+            "CCB_ADDRESS": "$(COLLECTOR_HOST)",
+            "MASTER.CCB_ADDRESS": "",
             "CCB_RECONNECT_TIME": 5,
             "PRIVATE_NETWORK_NAME": instance.domain,  # so this host's own tools need no broker
         }
-    return [settings, dict(RELAYED) if is_relayed else {}]
+    return [settings, relayed(collector) if is_relayed else {}, {"CCB_ADDRESS": ""} if config.port else {}]
 
 
 def address_towards(collector: str) -> str:

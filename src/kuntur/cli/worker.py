@@ -135,7 +135,8 @@ def revoke(context: Context, name: str) -> None:
     revoke_and_restart(context, identity)
     with lifecycle.exclusively(context.layout):
         save_roll(instance, {other: cloud for other, cloud in invited(instance).items() if other != name})
-    fact, value = (NODE_NAME, name) if roll[name] else ("MachineAttrAuthenticatedIdentity0", identity)
+    attribute, value = (NODE_NAME, name) if roll[name] else ("AuthenticatedIdentity", identity)
+    fact = f"MachineAttr{attribute}0"
 
     def has_none() -> bool:
         """A schedd that has just started makes its shadows one by one."""
@@ -204,9 +205,12 @@ def _with_worker(file: Path, keys: dict[str, object]) -> str:
 
 
 def _await_broker(instance: Instance) -> None:
-    address = instance.layout.worker_logs / ".startd_address"
+    def is_brokered() -> bool:
+        address = (instance.layout.worker_logs / ".startd_address").read_text().partition("\n")[0]
+        return "CCBID=" in instance.worker_tools.run("condor_status", "-direct", address, "-af", "MyAddress")
+
     is_direct = instance.config.worker and instance.config.worker.port
-    if not is_direct and not wait_until(lambda: "CCBID=" in address.read_text(), 30):
+    if not is_direct and not wait_until(is_brokered, 30):
         raise KunturError(
             "the worker runs, but the collector does not broker its connections. "
             "Set worker.port to one that the pool can reach, or see `kuntur logs worker`"

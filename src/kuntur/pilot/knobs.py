@@ -55,8 +55,18 @@ def aimed_at(release: object, config_file: object) -> dict[str, str]:
 # A cloud's collector relays only what has this. Being private, it is kept apart from the rest of an update.
 UPDATE_MARK = "_condor_privKunturUpdate"
 CLOUD_AD_LIFETIME = 45
-# For a startd whose ads are relayed. They cannot be withdrawn, so they must be renewed often.
-RELAYED = {UPDATE_MARK: "true", "STARTD_ATTRS": f"$(STARTD_ATTRS) {UPDATE_MARK}", "UPDATE_INTERVAL": 15}
+CLOUD_BROKER = "cloud-broker"
+
+
+def relayed(collector: str) -> dict[str, object]:
+    """For a startd at a cloud's collector. Its ads cannot be withdrawn, so they are renewed often."""
+    return {
+        UPDATE_MARK: "true",
+        "STARTD_ATTRS": f"$(STARTD_ATTRS) {UPDATE_MARK}",
+        "UPDATE_INTERVAL": CLOUD_AD_LIFETIME // 3,
+        "CCB_ADDRESS": f"{verbatim(collector.partition('?')[0])}?sock={CLOUD_BROKER}",
+    }
+
 
 # What every daemon and tool of Kuntur's shares: nothing of the host's own set-up, and no open door.
 ISOLATED = {

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from kuntur.pilot.bootstrap import CANNOT_JOIN, PilotError
 from kuntur.pilot.extras import Extras
-from kuntur.pilot.knobs import ISOLATED, RELAYED, render, verbatim, without_condor
+from kuntur.pilot.knobs import ISOLATED, relayed, render, verbatim, without_condor
 from kuntur.pilot.manifest import Manifest
 from kuntur.pilot.processes import end_childless
 from kuntur.pilot.reserved import ENTRYS_SETTING
@@ -99,7 +99,10 @@ class Startd:
         if not self._manifest["collector"].endswith("?sock=cloud-pilots"):
             return {}
         entry = str(extras.attrs["GLIDEIN_Entry_Name"]).strip('"')
-        return {**RELAYED, "STARTD_NAME": f"kuntur-{self._pilot}@{entry}.cloud.invalid"}
+        return {
+            **relayed(self._manifest["collector"]),
+            "STARTD_NAME": f"kuntur-{self._pilot}@{entry}.cloud.invalid",
+        }
 
     def _slot_knobs(self, retire_at: int, die_at: int, extras: Extras) -> dict[str, object]:
         manifest = self._manifest

@@ -1,6 +1,5 @@
 """Which jobs a cloud node may have."""
 
-import re
 from collections.abc import Sequence
 
 from kuntur.condor.expr_literals import literal
@@ -16,7 +15,7 @@ def opts_in(job: str) -> str:
 
 def schedd_rule(identities: Sequence[str]) -> dict[str, object]:
     """A schedd reuses a claim by an ad from the node itself. Only the identity in it is the collector's."""
-    pattern = "|".join(re.escape(each).replace(r"\*", ".*") for each in identities)
+    pattern = "|".join(each.replace(".", "[.]").replace("*", ".*") for each in identities)
     is_cloud = f'regexp({literal(f"^({pattern})$")}, SLOT.AuthenticatedIdentity, "i")'
     rule = f"{is_cloud} =!= true || {opts_in('JOB')}"
     return {"START_VANILLA_UNIVERSE": f"($(START_VANILLA_UNIVERSE:true)) && ({rule})"}

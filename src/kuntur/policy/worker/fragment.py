@@ -4,6 +4,7 @@ import os
 
 from kuntur.auth.idtokens import read_token
 from kuntur.condor.expr_literals import literal, record
+from kuntur.condor.old_syntax import to_old
 from kuntur.core.errors import BadInputError
 from kuntur.pilot.knobs import render, verbatim
 from kuntur.policy.host import Fragment, Host
@@ -67,7 +68,7 @@ def _attributes(config: WorkerConfig) -> dict[str, object]:
         "STARTD_ATTRS": " ".join(["$(STARTD_ATTRS)", *own, *config.attrs]),
         # With a slot type in front, an attribute cannot be taken for a setting of the same name.
         **{
-            f"SLOT_TYPE_{kind}_{name}": verbatim(literal(value))
+            f"SLOT_TYPE_{kind}_{name}": verbatim(to_old(literal(value)))
             for name, value in config.attrs.items()
             for kind in (0, 1)
         },
