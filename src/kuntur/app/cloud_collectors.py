@@ -29,6 +29,8 @@ SET XBatch true
 SET KunturWorker true
 EVALSET {NODE_NAME} {_WHO}
 DELETE /^(KunturPilot|KunturVO|GLIDEIN_Entry_Name)$/
+RENAME Start KunturNodeStart
+SET Start {opts_in("TARGET")} && MY.KunturNodeStart
 RENAME Requirements KunturNodeRequirements
 SET Requirements {opts_in("TARGET")} && MY.KunturNodeRequirements
 """

@@ -39,5 +39,5 @@ def invitation(instance: Instance, name: str, *, cloud: bool, lifetime: int | No
 
 
 def collector_in(invitation_text: str) -> str | None:
-    found = re.search(rf"^\s*{_COLLECTOR}(\S+)", invitation_text, re.MULTILINE)
+    found = re.search(rf"^\W*{_COLLECTOR}(\S+)", invitation_text, re.MULTILINE)
     return found[1] if found else None

@@ -5,6 +5,7 @@ HTCondor cannot know that the pilot will never answer, and would wait out the jo
 
 import contextlib
 import logging
+import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -33,11 +34,17 @@ def requeue(tools: Tools, master: psutil.Process, is_lost: Callable[[Ad], bool],
         with contextlib.suppress(psutil.NoSuchProcess):
             words = process.cmdline()
             if any(word.endswith("condor_shadow") for word in words[:4]):
-                address = next(word for word in words if word.startswith("--schedd=")).partition("=")[2]
-                shadows[address].append((process, words))
+                address = next((word for word in words if word.startswith("--schedd=")), "")
+                shadows[_socket(address)].append((process, words))
     count = 0
-    for address, own in shadows.items():  # each schedd numbers its jobs from 1
-        running = Schedd(tools, address).jobs(constraint="JobStatus == 2", attributes=facts)
+    ads = tools.ads("condor_status", "-schedd", attributes=["Name", "MyAddress"]) if shadows else []
+    names = {_socket(str(ad["MyAddress"])): str(ad["Name"]) for ad in ads}
+    for socket, own in shadows.items():  # each schedd numbers its jobs from 1
+        if len(names) > 1 and socket not in names:
+            continue
+        running = Schedd(tools, names[socket] if len(names) > 1 else None).jobs(
+            constraint="JobStatus == 2", attributes=facts
+        )
         lost = {job_id(ad) for ad in running if is_lost(ad)}
         for process, words in own:
             if job := lost.intersection(words):
@@ -46,6 +53,10 @@ def requeue(tools: Tools, master: psutil.Process, is_lost: Callable[[Ad], bool],
                 with contextlib.suppress(psutil.NoSuchProcess):
                     process.kill()
     return count
+
+
+def _socket(address: str) -> str:
+    return re.split("[&>]", address.rpartition("sock=")[2])[0]
 
 
 class Orphans:
