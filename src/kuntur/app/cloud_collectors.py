@@ -58,7 +58,7 @@ def cloud_collectors(instance: Instance) -> list[CloudCollector]:
         members, relay = (pilot_identity(name, domain, cloud=True) for name in ("*", "_pilots"))
         stamps = f"{_STAMPS}EVALSET GLIDEIN_Entry_Name {_WHO}\n"
         found.append(
-            CloudCollector(CLOUD_PILOTS, members, relay, "kuntur-[-_a-z0-9]+@{}[.]cloud[.]invalid", stamps)
+            CloudCollector(CLOUD_PILOTS, members, relay, "kuntur-[-_.a-z0-9]+@{}[.]cloud[.]invalid", stamps)
         )
     if config.network:
         members, names = worker_identity("*", domain, cloud=True), "{}@[-_.a-z0-9]+[.]cloud-node[.]invalid"

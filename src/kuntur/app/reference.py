@@ -24,6 +24,8 @@ from kuntur.gateway.routes.config import RouteConfig
 from kuntur.gateway.rte.config import RteConfig
 from kuntur.gateway.staging.config import StagingConfig
 from kuntur.policy.schedds.config import ScheddsConfig, ZooKeeperConfig
+from kuntur.policy.worker.config import Benchmark as WorkersBenchmark
+from kuntur.policy.worker.config import WorkerConfig
 
 _INTRODUCTION = """\
 # Configuration
@@ -62,6 +64,8 @@ _TABLES: list[tuple[str, type[BaseModel], Iterable[str]]] = [
     ("One of `files = [{ ... }]`", File, ()),
     ("An entry's `downtimes = [{ ... }]`", Downtime, ()),
     ("`[factory.frontends.NAME]`", Served, ()),
+    ("`[worker]`", WorkerConfig, ()),
+    ("`[worker.benchmark]`", WorkersBenchmark, ()),
     ("`[gateway]`", GatewayConfig, ()),
     ("`[gateway.queues.NAME]`", QueueConfig, ()),
     ("`[gateway.routes.NAME]`", RouteConfig, ()),

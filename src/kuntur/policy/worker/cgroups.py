@@ -77,6 +77,10 @@ class Job:
     def free_starter(self) -> None:
         """So that it can end the job."""
 
+    def kill(self) -> None:
+        for pid in list(_descendants(self.starter)):
+            _signal(pid, signal.SIGKILL)
+
     def remove(self) -> bool:
         """Whether nothing is left of it."""
         return True

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import re
+import time
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -24,6 +25,11 @@ log = logging.getLogger(__name__)
 MB = 1024**2
 _PACE = 0.25
 _RESERVE = 0.03  # of the machine's memory; with less available, none is to spare
+_HOLD_TIMEOUT = 30
+_AUTHENTICATED = (
+    "env",
+    "_CONDOR_SEC_CLIENT_AUTHENTICATION=PREFERRED",
+)  # this tool does not ask for it by itself
 _FACTS = ("Name", "GlobalJobId", "Cpus", "Memory", "TotalMemory")
 
 
@@ -44,10 +50,11 @@ class Warden:
         self._address_file = Path(self._tools.run("condor_config_val", "STARTD_ADDRESS_FILE").strip())
         self._kind = {1: JobInV1, 2: JobInV2, None: Job}[settings.cgroups]
         self._node_memory = 0
-        # All three by the starter's pid.
+        # All by the starter's pid.
         self._jobs: dict[int, Job] = {}
         self._ids: dict[int, str] = {}
         self._verdicts: dict[int, str] = {}
+        self._deadlines: dict[int, float] = {}
         self._told: dict[int, str] | None = None
         if settings.cgroups == 1:
             remove_empty_cgroups()
@@ -72,6 +79,7 @@ class Warden:
     def _forget_all_but(self, starters: Mapping[int, str]) -> int:
         for pid in self._jobs.keys() - starters.keys():
             self._verdicts.pop(pid, None)
+            self._deadlines.pop(pid, None)
             if self._jobs[pid].remove():
                 del self._jobs[pid], self._ids[pid]
         return len(self._jobs)
@@ -108,7 +116,12 @@ class Warden:
                 "Raise its request_memory"
             )
             log.info("holding %s: %s", self._ids[pid], self._verdicts[pid])
+            self._deadlines[pid] = time.monotonic() + _HOLD_TIMEOUT
             self._jobs[pid].free_starter()
+        for pid in [pid for pid, deadline in self._deadlines.items() if time.monotonic() > deadline]:
+            log.warning("the startd has not held %s, so it is killed", self._ids[pid])
+            del self._deadlines[pid]
+            self._jobs[pid].kill()
 
     def _tell_startd(self) -> None:
         """Every slot gets the same expression, which picks out its own job's verdict."""
@@ -118,7 +131,7 @@ class Warden:
         )
         file = self._settings.locks / "limits.ad"
         write_atomically(file, f"{VERDICT} = {''.join(cases)}undefined\n")
-        self._tools.run("condor_update_machine_ad", "-name", self._startd(), str(file))
+        self._tools.run("condor_update_machine_ad", "-name", self._startd(), str(file), prefix=_AUTHENTICATED)
         self._told = dict(self._verdicts)
 
 
