@@ -45,7 +45,10 @@ class Queue:
         os.chown(folder, account.uid, account.gid)
 
     def attempt(self, tool, *words, stdin=""):
-        argv = ["env", "-C", self.folder, self.tools.runtime.program(tool), *words]
+        return self.run(self.tools.runtime.program(tool), *words, stdin=stdin)
+
+    def run(self, *words, stdin=""):
+        argv = ["env", "-C", self.folder, *words]
         argv = [*self.account.prefix(), *map(str, argv)]
         return run_script(argv, timeout=60, env=self.tools.environment(), stdin=stdin)
 

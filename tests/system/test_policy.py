@@ -27,6 +27,16 @@ members = ["{user}"]
 [policy.groups.physics.detector]
 [policy.groups.biology]
 """
+SECOND_NODE = """
+DAEMON_LIST = $(DAEMON_LIST) MORE
+DC_DAEMON_LIST = + MORE
+MORE = $(STARTD)
+MORE_ARGS = -local-name MORE
+MORE.STARTD_NAME = more@
+MORE.STARTD_LOG = $(LOG)/MoreLog
+MORE.STARTD_ADDRESS_FILE = $(LOG)/.more_address
+MORE.EXECUTE = $(LOCAL_DIR)/execute2
+"""
 HOLD = "hold = true\n"
 FACTORY = "max_materialize = 10\n"
 
@@ -94,13 +104,14 @@ def test_the_schedd_sets_the_run_time(user, lines, seconds):
         ("+KunturWalltime = 9999999", "from 1 to 604800"),
         ("+MATCH_EXP_MaxRuntime = 9999999", "MaxRuntime"),
         ("request_memory = 2049", "Set request_cpus = 2, or at most request_memory = 2048MB"),
-        ("request_cpus = 2\nrequest_disk = 61GB", "request_cpus = 4, or at most request_memory = 4096MB and request_disk = 40960MB"),
+        ("request_cpus = 2\nrequest_disk = 61GB", "4, or at most request_memory = 4096MB and request_disk = 40960MB"),
+        ("+DiskUsage = 30 * 1024 * 1024", "request_cpus = 2"),
         ("+Wish = 9000\nrequest_memory = Wish", "request_cpus = 5"),
         ("request_cpus = TARGET.Cpus", "request_cpus must be a number"),
         ('+RequestCpus = "8"', "request_cpus must be a number"),
         ("+_condor_RequestMemory = 9000", "may not set"),
         ("concurrency_limits_expr = TARGET.Name", "concurrency_limits must be text"),
-        ("accounting_group = biology", 'not in the accounting group "biology". Set accounting_group to one of: physics,physics.theory'),
+        ("accounting_group = biology", '"biology". Set accounting_group to one of: physics,physics.theory'),
         ("accounting_group = physics.detector", "not in the accounting group"),
         ('+AccountingGroup = "biology.someone"', 'not in the accounting group "biology"'),
         ('+AccountingGroup = "biology"', 'not in the accounting group "biology"'),
@@ -182,14 +193,14 @@ def test_each_job_of_a_cluster_is_judged_by_itself(user, lines):
     wanted = ["86400 100 physics.theory kuntur_tomorrow:1", "1200 200 physics -"]
     eventually(lambda: len(user.values(cluster, "ProcId")) == 2)
     assert user.values(cluster, facts) == wanted
-    for bad in ("forever 100 physics\n", "espresso 9000 physics\n", "espresso 100 biology\n"):
-        if FACTORY in lines:
-            cluster = user.submit(lines, items.format(bad))
-            paused = ("condor_q", "-factory", cluster, "-af", "JobMaterializePaused")
-            eventually(lambda: user(*paused).strip() == "-1" or user(*paused).strip() == "1", 10)  # noqa: B023
-            assert 2 not in user.values(cluster, "ProcId")
-        else:
-            user.refusal(lines, items.format(bad))
+    bad = ("forever 100 physics\n", "espresso 9000 physics\n", "espresso 100 biology\n")
+    reasons = [user.refusal(lines.replace(FACTORY, ""), items.format(each)) for each in bad]
+    if FACTORY in lines:
+        cluster = user.submit(lines, items.format("".join(bad) + "espresso 100 physics\n"))
+        eventually(lambda: len(user.values(cluster, "ProcId", "condor_history")) == 3)
+        assert user.values(cluster, "ProcId") == [0, 1, 5]
+        told = user.values(cluster, "RemoveReason", "condor_history")
+        assert [each in reason for each, reason in zip(told, reasons, strict=True)] == [True] * 3
 
 
 def test_a_cluster_that_the_schedd_makes_is_refused_at_once_if_its_first_job_is(user):
@@ -279,11 +290,7 @@ def test_the_share_of_long_jobs_follows_the_size_of_the_pool(pool, user):
     assert settled("MaxRuntime > 300000", 2) == 2
     day = user.submit("+MaxRuntime = 30000\nrequest_cpus = 2", "queue 9")
     assert settled("MaxRuntime > 28800", 4) == 4
-    second = "DAEMON_LIST = $(DAEMON_LIST) MORE\nDC_DAEMON_LIST = + MORE\nMORE = $(STARTD)\nMORE_ARGS = -local-name MORE\n"
-    second += (
-        "MORE.STARTD_NAME = more@\nMORE.STARTD_LOG = $(LOG)/More\nMORE.STARTD_ADDRESS_FILE = $(LOG)/.more\n"
-    )
-    (pool.config_d / "more.conf").write_text(second + "MORE.EXECUTE = $(LOCAL_DIR)/execute2\n")
+    (pool.config_d / "more.conf").write_text(SECOND_NODE)
     pool("condor_reconfig")
     assert settled("MaxRuntime > 28800", 8) == 8
     assert running(user, "MaxRuntime > 300000") == 4

@@ -119,7 +119,8 @@ class PolicyConfig(Section):
 
     flavours: dict[Annotated[str, AfterValidator(_word)], Seconds] = Field(default=_CERN, max_length=50)
     """Each `+JobFlavour` with its run time, as in `{ short = "1h", long = "2d" }`. `false` turns the rule off.
-    Default: espresso 20 min, microcentury 1 h, longlunch 2 h, workday 8 h, tomorrow 1 d, testmatch 3 d, nextweek 7 d."""
+    Default: espresso 20 min, microcentury 1 h, longlunch 2 h, workday 8 h, tomorrow 1 d, testmatch 3 d,
+    nextweek 7 d."""
     default_flavour: str | None = None
     """For a job that states no run time. Default: the shortest."""
     max_runtime: Seconds | None = None

@@ -7,11 +7,11 @@ from kuntur.policy.rules.terms import (
     IS_PATTERN,
     change,
     check,
-    extended,
     given,
     is_number,
     locked,
     plain_integer,
+    removal,
     sentence,
 )
 
@@ -83,18 +83,10 @@ def _overrun() -> str:
     # After a restart the schedd takes the start from an attribute that the user may have edited.
     forged = f'!regexp("^.([0-9]+|[$][$].*).$", unparse(KunturRunStart)) || {began} > time() + {_GRACE}'
     interval = "$(PERIODIC_EXPR_INTERVAL)"
-    return extended("SYSTEM_PERIODIC_REMOVE_NAMES", "KunturOverrun") + render(
-        {
-            "SYSTEM_PERIODIC_REMOVE_KunturOverrun": (
-                f'unparse(KunturRunStart) != "" && (({late}) =?= true || ({forged}) =?= true)'
-            ),
-            "SYSTEM_PERIODIC_REMOVE_KunturOverrun_REASON": sentence(
-                "it ran for longer than its MaxRuntime of {limit} s. "
-                "Submit it with a longer +JobFlavour or +MaxRuntime",
-                limit="MaxRuntime",
-            ),
-            "SHADOW.PERIODIC_EXPR_INTERVAL": (
-                f"({interval}) > 0 && ({interval}) < {_LOOK_EVERY} ? ({interval}) : {_LOOK_EVERY}"
-            ),
-        }
+    reason = sentence(
+        "it ran for longer than its MaxRuntime of {limit} s. Submit it with a longer +JobFlavour or +MaxRuntime",
+        limit="MaxRuntime",
     )
+    overrun = f'unparse(KunturRunStart) != "" && (({late}) =?= true || ({forged}) =?= true)'
+    sooner = f"({interval}) > 0 && ({interval}) < {_LOOK_EVERY} ? ({interval}) : {_LOOK_EVERY}"
+    return removal("Overrun", overrun, reason) + render({"SHADOW.PERIODIC_EXPR_INTERVAL": sooner})

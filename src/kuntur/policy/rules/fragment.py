@@ -13,7 +13,7 @@ from kuntur.policy.rules.line import SOCKET_KNOB
 from kuntur.policy.rules.long_jobs import limit_knobs, long_job_knobs
 from kuntur.policy.rules.roster import Roster
 from kuntur.policy.rules.service import MAP_FILES, SOCKET, Settings
-from kuntur.policy.rules.terms import groundwork
+from kuntur.policy.rules.terms import groundwork, refusals
 from kuntur.policy.rules.unit import core_knobs, unit_knobs
 
 
@@ -61,7 +61,7 @@ def _for_schedd(config: PolicyConfig, host: Host) -> Fragment:
         long_job_knobs(config) if config.slot_shares else "",
         membership_knobs() if config.groups else "",
     ]
-    whole = Fragment(groundwork() + "".join(rules) if any(rules) else "")
+    whole = Fragment(groundwork() + "".join(rules) + refusals() if any(rules) else "")
     if config.groups:
         file = host.folder / "groups.map"
         text = maps.map_text(Roster(config).member_map())

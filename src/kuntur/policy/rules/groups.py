@@ -4,34 +4,30 @@ from kuntur.pilot.knobs import render
 from kuntur.policy.rules.config import PolicyConfig
 from kuntur.policy.rules.maps import GROUPS, MEMBERS, NO_GROUP, looked_up
 from kuntur.policy.rules.roster import Roster
-from kuntur.policy.rules.terms import IS_PATTERN, change, check, extended, given, locked, plain_text, sentence
+from kuntur.policy.rules.terms import IS_PATTERN, change, check, extended, given, holds, locked, sentence
 
 # The negotiator takes all before the last dot for the group.
-_CHARGED = 'strcat(AcctGroup, ".", join("_", split(Owner, ".")))'
+_CHARGED = 'AcctGroup,".",join("_",split(Owner,"."))'
 
 
 def _own(*preferred: str) -> str:
     """The owner's groups; with an argument, that one if it is among them, or else the default."""
-    return "({} ?: {})".format(
-        *(f'userMap("{name}", {", ".join(["Owner", *preferred])})' for name in (MEMBERS, GROUPS))
-    )
+    arguments = ",".join(["Owner", *preferred])
+    return f'(userMap("{MEMBERS}",{arguments})?:userMap("{GROUPS}",{arguments}))'
 
 
 def membership_knobs() -> str:
-    """For the schedd. condor_submit writes a group as AcctGroup and AccountingGroup; older files set only the second."""
+    """For the schedd. condor_submit sets AcctGroup and AccountingGroup; older files set only the second."""
     default, whole = _own('""'), "AccountingGroup"
-    named = (
+    in_whole = (
         f"{whole} =?= AcctGroupUser || {whole} =?= Owner ? {default} : {_own(whole)} == {whole} ? {whole}"
         f' : substr({whole}, -size(Owner) - 1) == strcat(".", Owner) ? substr({whole}, 0, -size(Owner) - 1)'
         f' : regexp("[.]", {whole}) ? regexps("(.*)[.]", {whole}, "\\\\1") : {whole}'
     )
-    is_member = f'{_own("AcctGroup")} == AcctGroup && AcctGroup != "{NO_GROUP}"'
-    settled = (
-        f"{plain_text('AcctGroup')} && {plain_text(whole)} && AcctGroup =?= {_own('AcctGroup')}"
-        f" && {whole} =?= {_CHARGED}"
-    )
-    charge = f"EVALSET {whole} {_CHARGED}"
-    unnamed = f"!{given('AcctGroup')}"
+    named, real = given("AcctGroup"), f'AcctGroup != "{NO_GROUP}"'
+    is_member = f"{_own('AcctGroup')} == AcctGroup && {real}"
+    settled = f"{holds('AcctGroup', _own('AcctGroup'))} && {holds(whole, _CHARGED)} && {real}"
+    charge = f"EVALSET {whole} strcat({_CHARGED})"
     has_none = f'({default} ?: "{NO_GROUP}") == "{NO_GROUP}"'
     no_group = sentence(
         "{user} is in no accounting group. Ask an admin: `kuntur group list` names them.", user="Owner"
@@ -44,18 +40,18 @@ def membership_knobs() -> str:
     )
     return "".join(
         [
-            change("DefaultGroup", f"{unnamed} && !{given(whole)}", f"EVALSET AcctGroup {default}", charge),
-            change("NamedGroup", f"{unnamed} && {given(whole)}", f"EVALSET AcctGroup {named}"),
+            change("NamedGroup", f"{given(whole)} && !{named}", f"EVALSET AcctGroup {in_whole}"),
             change(
                 "Charge",
-                f"({settled}) =!= true && {is_member}",
+                f"{named} && ({settled}) =!= true && {is_member}",
                 f"EVALSET AcctGroup {_own('AcctGroup')}",
                 charge,
             ),
+            change("DefaultGroup", f"!{named} && !{given(whole)}", f"EVALSET AcctGroup {default}", charge),
             change("GroupUser", "(AcctGroupUser ?: Owner) =!= Owner", "EVALSET AcctGroupUser Owner"),
             check(
                 "Member",
-                f'{IS_PATTERN} ? ({unnamed} ? !({has_none}) : {is_member}) : {settled} && AcctGroup != "{NO_GROUP}"',
+                f"{IS_PATTERN} ? ({named} ? {is_member} : !({has_none})) : {settled}",
                 f"{has_none} ? {no_group} : {not_theirs}",
             ),
             locked("AccountingGroup AcctGroup AcctGroupUser"),

@@ -3,7 +3,7 @@
 from kuntur.pilot.knobs import render
 from kuntur.policy.rules.config import PolicyConfig
 from kuntur.policy.rules.maps import looked_up
-from kuntur.policy.rules.terms import IS_PATTERN, change, check, given, locked, plain_text, sentence
+from kuntur.policy.rules.terms import IS_PATTERN, change, check, given, holds, locked, sentence
 from kuntur.policy.rules.unit import WHOLE_NODE
 
 _LIMITS = "ConcurrencyLimits"
@@ -33,30 +33,27 @@ def long_job_knobs(config: PolicyConfig) -> str:
         limit_name(flavour): max((each for each in times.values() if each < times[flavour]), default=0)
         for flavour in config.slot_shares
     }
+    own = f'replaceall(",?[^, ]*kuntur_[^, ]*", {_LIMITS}, "", "i") ?: error'
     return "".join(
         [
-            change(
-                "OwnLimits",
-                given(_LIMITS),
-                f'EVALSET {_LIMITS} replaceall(",?[^, ]*kuntur_[^, ]*", {_LIMITS}, "", "i") ?: error',
-            ),
+            change("OwnLimits", given(_LIMITS), f"EVALSET {_LIMITS} {own}"),
             check(
                 "KnownLimits",
-                f'!{given(_LIMITS)} || {IS_PATTERN} || ({plain_text(_LIMITS)} && !regexp("kuntur_", {_LIMITS}, "i"))',
+                f"!{given(_LIMITS)} || {IS_PATTERN} || {holds(_LIMITS, _LIMITS)}",
                 sentence("concurrency_limits must be text that does not depend on the machine."),
             ),
             *(
                 change(
                     f"Share_{name}",
                     f"MaxRuntime > {shorter}",
-                    f'EVALSET {_LIMITS} strcat(size({_LIMITS} ?: "") ? strcat({_LIMITS}, ",") : "", "{name}:", RequestCpus)',
+                    f'EVALSET {_LIMITS} join(",",{_LIMITS},strcat("{name}:",RequestCpus))',
                 )
                 for name, shorter in over.items()
             ),
             change(
                 "ShareOfNode",
                 f"MaxRuntime > {min(over.values())} && {WHOLE_NODE}",
-                f'EVALSET KunturLimits replaceall("(?<=kuntur_)([^:]+):[0-9]+", {_LIMITS}, "\\\\1:CORES")',
+                f'EVALSET KunturLimits replaceall("(kuntur_[^:]+):[0-9]+", {_LIMITS}, "\\\\1:CORES")',
                 f'SET {_LIMITS} replaceall("CORES", KunturLimits, string(int(TARGET.TotalCpus)))',
             ),
             locked(_LIMITS, "KunturLimits"),

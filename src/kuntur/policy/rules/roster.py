@@ -73,17 +73,11 @@ class Roster:
         # These come after the file's, so that an admin cannot take over the default of another group's member.
         for name, user in self.changed_members:
             found[user][name] = None
-        return {
-            user: sorted(
-                (
-                    name
-                    for name in own | dict.fromkeys(self.open_groups)
-                    if self.changed_members.get((name, user), True)
-                ),
-                key=lambda name, default=self._defaults.get(user): name != default,  # type: ignore[misc]
-            )
-            for user, own in found.items()
-        }
+        return {user: self._in_force(user, [*own, *self.open_groups]) for user, own in found.items()}
+
+    def _in_force(self, user: str, groups: list[str]) -> list[str]:
+        kept = (name for name in dict.fromkeys(groups) if self.changed_members.get((name, user), True))
+        return sorted(kept, key=lambda name: name != self._defaults.get(user))
 
     def member_map(self) -> dict[str, str]:
         everyone = {**self.by_user(), ANYONE: self.open_groups}

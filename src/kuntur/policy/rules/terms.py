@@ -24,8 +24,9 @@ def plain_integer(attribute: str) -> str:
     return f"(isInteger({attribute}) && unparse({attribute}) =?= string({attribute}))"
 
 
-def plain_text(attribute: str) -> str:
-    return f'(unparse({attribute}) =?= strcat("\\"", {attribute}, "\\""))'
+def holds(attribute: str, parts: str) -> str:
+    """Whether it is that text in quotes, and no expression."""
+    return f'(unparse({attribute}) =?= strcat("\\"", {parts}, "\\""))'
 
 
 def is_number(value: str) -> str:
@@ -56,7 +57,7 @@ def check(name: str, condition: str, reason: str) -> str:
     """Anything but true refuses the job. Of several reasons, the first is given."""
     return _transform(
         name,
-        f"({condition}) =!= true && KunturRefused =!= true && {_COVERED}",
+        f'({condition}) =!= true && unparse(KunturRefused) != "true" && {_COVERED}',
         "SET KunturRefused true",
         f"EVALSET KunturRefusal {reason}",
     )
@@ -69,10 +70,38 @@ def requirement(name: str, condition: str, reason: str, *, is_warning: bool = Fa
 
 
 def groundwork() -> str:
-    """What comes before any rule."""
-    unforged = extended("SECURE_JOB_ATTRS", "JobFactoryId")
-    refusal = requirement("Policy", "TARGET.KunturRefused =!= true", "TARGET.KunturRefusal")
-    return render({"TRANSFORM_FACTORY_AND_JOB_ADS": "true"}) + locked("JobUniverse") + unforged + refusal
+    """What comes before the rules."""
+    knobs = render({"TRANSFORM_FACTORY_AND_JOB_ADS": "true"}) + extended("SECURE_JOB_ATTRS", "JobFactoryId")
+    return knobs + locked("JobUniverse KunturRefused")
+
+
+def refusals() -> str:
+    """What comes after them.
+
+    A job that the schedd makes later has nobody to be refused to, and would stall its cluster without a word. So
+    it is held and then removed. Meanwhile it cannot start, for it has a $$() that cannot be filled in.
+    """
+    ended = _transform(
+        "RefusedLate",
+        f"KunturRefused =?= true && JobMaterializeDigestFile =!= undefined && !({IS_PATTERN})",
+        'SET KunturRefused "$$([error])"',
+        "SET JobStatus 5",
+        "SET HoldReasonCode 26",  # by the system's policy
+        "EVALSET HoldReason KunturRefusal",
+    )
+    return "".join(
+        [
+            ended,
+            removal("Refused", "isString(KunturRefused)", "KunturRefusal"),
+            requirement("Policy", "TARGET.KunturRefused =!= true", "TARGET.KunturRefusal"),
+        ]
+    )
+
+
+def removal(name: str, condition: str, reason: str) -> str:
+    knob = f"SYSTEM_PERIODIC_REMOVE_Kuntur{name}"
+    knobs = render({knob: condition, f"{knob}_REASON": reason})
+    return extended("SYSTEM_PERIODIC_REMOVE_NAMES", f"Kuntur{name}") + knobs
 
 
 def _transform(name: str, condition: str, *steps: str) -> str:

@@ -19,6 +19,11 @@ _ASKS_FOR_ALL = '"^(max[(][{])?(int[(])?(TARGET[.])?Total(Slot)?Cpus"'
 WHOLE_NODE = f'(!{_PLAIN} && (WantWholeNode =?= true || regexp({_ASKS_FOR_ALL}, {_SOURCE}, "i")))'
 # A startd would believe these rather than the job's requests.
 _OVERRIDES = ("_condor_RequestCpus", "_condor_RequestMemory", "_condor_RequestDisk")
+# What condor_submit asks for by default.
+_USUAL = {
+    "Memory": "ifthenelse(MemoryUsage =!= UNDEFINED,MemoryUsage,(ImageSize+1023)/1024)",
+    "Disk": "DiskUsage",
+}
 
 
 def core_knobs() -> str:
@@ -51,9 +56,12 @@ def core_knobs() -> str:
 
 def unit_knobs(unit: Unit) -> str:
     per_core = {"Memory": unit.memory, "Disk": unit.scratch * 1024}
-    asked = {name: f"({is_number(f'Request{name}')} ? Request{name} : 0)" for name in per_core}
+    asked = {name: _asked(name, size) for name, size in per_core.items()}
     needed = f"max({{{', '.join(f'ceiling({asked[name]} / {size}.0)' for name, size in per_core.items())}}})"
-    fits = " && ".join(f"{asked[name]} <= RequestCpus * {size}.0" for name, size in per_core.items())
+    fits = " && ".join(
+        f"((Request{name} < RequestCpus * {size}.0) =?= true || {asked[name]} <= RequestCpus * {size}.0)"
+        for name, size in per_core.items()
+    )
     rule = (
         f"A core comes with {format_size(unit.memory)} of memory and {format_size(unit.scratch)} of scratch"
     )
@@ -86,11 +94,32 @@ def _rounding(rule: str, fits: str, needed: str) -> str:
     )
 
 
+def _cap(amount: str, per_core: int) -> str:
+    return f"min({{{amount}, RequestCpus * {per_core}}})"
+
+
+def _is_usual(name: str, per_core: int) -> str:
+    return f"unparse(Request{name}) =?= [usual = {_cap(_USUAL[name], per_core)}; text = unparse(usual)].text"
+
+
+def _asked(name: str, per_core: int) -> str:
+    """What the job would ask for now, but for a cap."""
+    request = f"Request{name}"
+    is_cut = f"{request} >= RequestCpus * {per_core} && {_is_usual(name, per_core)}"
+    return f"(!{is_number(request)} ? 0 : {is_cut} ? {_USUAL[name]} : {request})"
+
+
 def _capped(name: str, per_core: int) -> str:
-    """An expression may grow later, as condor_submit's own do. A routed copy of a job has its cap already."""
-    request, asked = f"Request{name}", f"KunturAsked{name}"
-    is_expression = f"!{plain_integer(request)}"
-    cap = f"SET {request} min({{{asked}, RequestCpus * {per_core}}})"
-    return change(f"CapAgain{name}", f'unparse({asked}) != "" && {is_expression}', cap) + change(
-        f"Cap{name}", f'unparse({asked}) == "" && {is_expression}', f"COPY {request} {asked}", cap
+    """An expression may grow later. Unless the admin chose another default, condor_submit's comes with its cap,
+    which saves the schedd a step for most jobs."""
+    request, asked, knob = f"Request{name}", f"KunturAsked{name}", f"JOB_DEFAULT_REQUEST{name.upper()}"
+    default = (
+        f'KUNTUR_USUAL_{name.upper()} = "$SUBSTR({knob},0,9)" == "{_USUAL[name][:9]}" ? 1 : 0\n'
+        f"if $INT(KUNTUR_USUAL_{name.upper()})\n  {knob} = {_cap(f'$({knob})', per_core)}\nendif\n"
+    )
+    return default + change(
+        f"Cap{name}",
+        f"!({_is_usual(name, per_core)}) && !{plain_integer(request)}",
+        *(f"if ! defined MY.{asked}", f"COPY {request} {asked}", "endif"),  # a routed copy has it already
+        f"SET {request} {_cap(asked, per_core)}",
     )
