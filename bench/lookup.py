@@ -25,12 +25,14 @@ USERS = 20_000
 CONFIG = '[pool]\nschedds = 3\nusers = {users}\n[schedds]\nfile = "{file}"\n'
 
 
-def timed(program: str, environment: dict[str, str], account: Account) -> float:
+def timed(program: str, environment: dict[str, str], account: Account, schedd: str) -> float:
     """Wall time in ms."""
     identity = {"user": account.uid, "group": account.gid} if os.getuid() == 0 else {}
     started = time.perf_counter()
-    subprocess.run([program], env=environment, cwd="/", capture_output=True, check=True, **identity)
-    return (time.perf_counter() - started) * 1000
+    result = subprocess.run([program], env=environment, cwd="/", capture_output=True, text=True, **identity)
+    took = time.perf_counter() - started
+    assert f"Schedd: {schedd}@" in result.stdout and not result.stderr, result
+    return took * 1000
 
 
 def measure(grid: Grid, account: Account, runs: int) -> bool:
@@ -46,7 +48,10 @@ def measure(grid: Grid, account: Account, runs: int) -> bool:
     for label, schedd in (("the host's own schedd", "schedd1"), ("another schedd", "schedd2")):
         grid("schedd", "move", account.name, "--to", schedd)
         eventually(lambda: len((cache / account.name).read_text().split()) == 1)
-        pairs = [(timed(program, bare, account), timed(program, variables, account)) for _ in range(runs)]
+        pairs = [
+            (timed(program, bare, account, "schedd1"), timed(program, variables, account, schedd))
+            for _ in range(runs)
+        ]
         without, including = map(statistics.median, zip(*pairs, strict=True))
         ratios.append(including / without)
         print(f"{label}: bare {without:.1f} ms, with the lookup {including:.1f} ms, ratio {ratios[-1]:.2f}")
