@@ -9,6 +9,7 @@ from support.grid import eventually, local_pool
 
 from kuntur.auth.expiry import claims_of
 from kuntur.auth.idtokens import PILOT_RIGHTS, SigningKey
+from kuntur.pilot.knobs import UPDATE_MARK
 
 TOKEN = "cat ../../tokens/pilot"
 
@@ -34,25 +35,32 @@ def is_accepted(grid, token, folder, right="ADVERTISE_STARTD"):
 
 
 def test_a_cloud_pilot_can_join_under_its_own_entry_and_do_nothing_else(make_grid, tmp_path):
-    grid = make_grid(local_pool())
+    cloud = 'kind = "ec2"\nendpoint = "http://127.0.0.1:1"\nimage = "ami-1"\ninstance_type = "m5.large"'
+    grid = make_grid(local_pool(rest=f"[factory.entries.sky]\n{cloud}\nmax_pilots = 0"))
     grid("up")
-    domain = f"kuntur-{grid.record['id']}"
+    domain, pool = f"kuntur-{grid.record['id']}", f"127.0.0.1:{grid.record['port']}"
     key = SigningKey(grid.state / "secrets/keys/POOL", domain)
     token = key.token(f"sky@cloud.{domain}", PILOT_RIGHTS)
-    assert not any(is_accepted(grid, token, tmp_path, right) for right in ("READ", "WRITE", "DAEMON"))
-    local = key.token(f"here@pilots.{domain}", PILOT_RIGHTS)
-    for sender, name, kind, entry in (
-        (token, "other", "Machine", "here"),
-        (token, "offer", "KunturOffer", "sky"),
-        (local, "request", "KunturRequest", "here"),
-        (token, "own", "Machine", "sky"),
+    rights = ("READ", "WRITE", "DAEMON", "ADVERTISE_STARTD")
+    assert not any(is_accepted(grid, token, tmp_path, right) for right in rights)
+    local, relay = key.token(f"here@pilots.{domain}", PILOT_RIGHTS), f"{pool}?sock=cloud-pilots"
+    own, trusted = "slot1@kuntur-1@sky.cloud.invalid", "slot1@kuntur-2@host"
+    for sender, collector, command, name, kind in (
+        (local, pool, "UPDATE_STARTD_AD", trusted, "Machine"),
+        (local, pool, "UPDATE_STARTD_AD", "request", "KunturRequest"),
+        (token, relay, "UPDATE_STARTD_AD", trusted, "Machine"),
+        (token, relay, "INVALIDATE_STARTD_ADS", trusted, "Machine"),
+        (token, relay, "UPDATE_STARTD_AD", "slot1@kuntur-1@here.cloud.invalid", "Machine"),
+        (token, relay, "UPDATE_STARTD_AD", own.replace("slot1", "slot2"), "KunturOffer"),
+        (token, relay, "UPDATE_STARTD_AD", own, "Machine"),
     ):
-        ad = f'MyType = "{kind}"\nName = "{name}"\nGLIDEIN_Entry_Name = "{entry}"\nMyAddress = "<127.0.0.1:1>"\n'
-        with_token(grid, sender, tmp_path, "condor_advertise", "UPDATE_STARTD_AD", "-", ad=ad)
-    ads = eventually(
-        lambda: grid.ads("condor_status", "-any", "-constraint", "GLIDEIN_Entry_Name =!= undefined")
-    )
-    assert [ad["Name"] for ad in ads] == ["own"]
+        ad = f'MyType = "{kind}"\nName = "{name}"\nGLIDEIN_Entry_Name = "here"\nMyAddress = "<127.0.0.1:1>"\n'
+        ad += f"{UPDATE_MARK} = true\n"
+        with_token(grid, sender, tmp_path, "condor_advertise", "-pool", collector, command, "-", ad=ad)
+    eventually(lambda: grid.ads("condor_status", own))
+    ads = grid.ads("condor_status", "-any", "-constraint", "GLIDEIN_Entry_Name =!= undefined")
+    found = {ad["Name"]: (ad["GLIDEIN_Entry_Name"], "@cloud." in ad["AuthenticatedIdentity"]) for ad in ads}
+    assert found == {own: ("sky", True), trusted: ("here", False)}
 
 
 def test_complaint_12_a_pilot_outlives_its_token_in_the_queue_and_at_work(make_grid, slurm):
