@@ -23,6 +23,7 @@ from kuntur.gateway.config import Callout, GatewayConfig, QueueConfig
 from kuntur.gateway.routes.config import RouteConfig
 from kuntur.gateway.rte.config import RteConfig
 from kuntur.gateway.staging.config import StagingConfig
+from kuntur.policy.drain.config import DrainConfig
 from kuntur.policy.kerberos.config import KerberosConfig
 from kuntur.policy.schedds.config import ScheddsConfig, ZooKeeperConfig
 from kuntur.policy.worker.config import Benchmark as WorkersBenchmark
@@ -80,6 +81,7 @@ _TABLES: list[tuple[str, type[BaseModel], Iterable[str]]] = [
     ("`[schedds]`", ScheddsConfig, ()),
     ("`[schedds.zookeeper]`", ZooKeeperConfig, ()),
     ("`[kerberos]`", KerberosConfig, ()),
+    ("`[drain]`", DrainConfig, ()),
     ("`[accounting]`", AccountingConfig, ()),
     ("Its `benchmark`", Benchmark, ()),
     ("One of its `schedds = [{ ... }]`", Schedd, ()),
