@@ -36,10 +36,7 @@ def drain(context: Context, as_json: bool) -> None:
     _show_nodes(found["nodes"])
     show(f"\nExpected cost of this plan: {cost['expected_idle_core_hours']:,.2f} idle core-hours.")
     if cost["since"]:
-        jobs = plural(cost["jobs_started"], "multi-core job")
-        show(
-            f"Since {local_time(cost['since'])}: {cost['idle_core_hours']:,.2f} idle core-hours, for {jobs}."
-        )
+        show(f"Cost since {local_time(cost['since'])}: {cost['idle_core_hours']:,.2f} idle core-hours.")
 
 
 def _show_nodes(nodes: list[dict[str, Any]]) -> None:

@@ -13,6 +13,9 @@ from kuntur.policy.drain.planner import plan
 from kuntur.policy.drain.runtimes import Kind, RunTimes
 from kuntur.simulate.cluster_model import HOUR, Cluster, Queue
 
+# Whom the negotiator serves first. Among equals it is the user with the fewest cores for their weight.
+_ORDERS = {"widest first": -1, "fair share": 0, "narrowest first": 1}
+
 
 @dataclass(eq=False)
 class Machine:
@@ -48,12 +51,12 @@ class Outcome:
 
 
 class Farm:
-    def __init__(self, cluster: Cluster, drainer: Drainer, seed: int, *, wide_first: bool = True) -> None:
-        sizes = [size for count, *size in cluster.nodes for _ in range(count)]
-        self.machines = [Machine(f"node{n}", *size, *size) for n, size in enumerate(sizes)]  # type: ignore[call-arg]
+    def __init__(self, cluster: Cluster, drainer: Drainer, seed: int, order: str) -> None:
+        sizes = [(cpus, memory) for count, cpus, memory in cluster.nodes for _ in range(count)]
+        self.machines = [Machine(f"node{n}", *size, *size) for n, size in enumerate(sizes)]
         self.queues = [Queue(user, seed) for user in cluster.users]
         self.history: list[tuple[Kind, int]] = []
-        self._cluster, self._drainer, self._order = cluster, drainer, -1 if wide_first else 1
+        self._cluster, self._drainer, self._order = cluster, drainer, _ORDERS[order]
         self._ends: list[tuple[float, int, Machine, Queue, float]] = []
         self._ids = itertools.count()
         self._used = Counter[int]()
@@ -157,8 +160,8 @@ class Controller:
 def start_admits(reservation: Reservation, free: tuple[int, int], kind: Kind, memory: int) -> bool:
     """What a startd makes of `hook.admits`. A test compares the two."""
     for hold in reservation.holds:
-        whole = min(hold.count, free[0] // hold.cpus, free[1] // hold.memory)
-        rooms = 1 if hold.draining else whole
+        whole = min(hold.rooms, free[0] // hold.cpus, free[1] // hold.memory)
+        rooms = min(hold.rooms, whole + hold.draining)
         if kind.cpus >= hold.cpus and memory >= hold.memory:
             continue
         if free[0] - kind.cpus >= rooms * hold.cpus and free[1] - memory >= rooms * hold.memory:

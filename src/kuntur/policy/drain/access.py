@@ -49,7 +49,7 @@ class Messenger:
 
     def send(self, name: str, address: str, update: str, *, by_pass: bool) -> None:
         """Raises CommandError."""
-        argv = [self._tools.runtime.program("condor_update_machine_ad"), "-name", address]
+        argv = [str(self._tools.runtime.program("condor_update_machine_ad")), "-name", address]
         environment = self._tools.environment()
         if not by_pass:
             output_of(argv, timeout=_TIMEOUT, env=environment, stdin=update)

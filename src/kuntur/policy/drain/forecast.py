@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kuntur.policy.drain.model import Node
+from kuntur.policy.drain.model import Node, Running
 from kuntur.policy.drain.runtimes import STEPS, Floats, RunTimes
 
 _HASTE = 0.05  # the idle core-hours that it is worth to have a core-hour of multi-core work sooner
@@ -39,6 +39,11 @@ class Forecast:
         """A core that is free for longer than `longest_gap` is taken to be backfilled for the rest."""
         batches = (nodes[first : first + _BATCH] for first in range(0, len(nodes), _BATCH))
         return [cost for batch in batches for cost in self._costs(batch, futures, longest_gap)]
+
+    def remaining(self, jobs: Sequence[Running]) -> list[float]:
+        quantiles = np.array([self.times.quantiles(job.kind) for job in jobs]).reshape(-1, STEPS + 1)
+        age, limit = np.array([(self.now - job.started, job.kind.limit) for job in jobs]).reshape(-1, 2).T
+        return list(_remaining(quantiles, np.maximum(age, 0), limit, _draws(16)[:1]).mean(axis=1))
 
     def _costs(self, nodes: Sequence[Node], futures: int, longest_gap: float) -> list[Cost]:
         jobs = np.concatenate([node.table for node in nodes])

@@ -65,8 +65,8 @@ def admits(reservation: Reservation) -> str:
 
 
 def _leaves(hold: Hold, reservation: Reservation) -> str:
-    whole_rooms = f"min({{{hold.count}, int(MY.Cpus) / {hold.cpus}, int(MY.Memory) / {hold.memory}}})"
-    rooms = "1" if hold.draining else whole_rooms
+    whole_rooms = f"min({{{hold.rooms}, int(MY.Cpus) / {hold.cpus}, int(MY.Memory) / {hold.memory}}})"
+    rooms = f"min({{{hold.rooms}, {whole_rooms} + 1}})" if hold.draining else whole_rooms
     ways = [
         f"TARGET.RequestCpus >= {hold.cpus} && TARGET.RequestMemory >= {hold.memory}",
         f"MY.Cpus - TARGET.RequestCpus >= {hold.cpus} * {rooms}"

@@ -19,7 +19,7 @@ _REST = 4  # times the patience
 class Course(NamedTuple):
     """A drain, from its start until a job has taken the room."""
 
-    since: float
+    newest: float = 0  # the last start of a multi-core job on the node
     idle: float = 0  # core-seconds
     whole_since: float = 0
 
@@ -29,7 +29,6 @@ class Ledger(BaseModel):
     since: float = 0
     looked_at: float = 0
     idle: float = 0  # core-seconds that were held while other jobs waited
-    started: int = 0  # multi-core jobs, on reserved nodes
     courses: dict[str, Course] = {}
     passed_over: dict[str, float] = {}
     served: dict[str, float] = {}
@@ -56,14 +55,14 @@ class Ledger(BaseModel):
         smallest = min((kind.cpus for kind in snapshot.waiting_kinds), default=10**6)
         lost = {name: span * _held(node, smallest) for name, node in nodes.items() if node.reservation}
         self.idle += sum(lost.values())
-        fresh = {name: self._fresh_jobs(nodes[name]) for name in lost}
-        self.started += sum(fresh.values())
         courses = {}
         for each in plan.decisions:
             if each.demand:
-                course = (not fresh.get(each.node) and self.courses.get(each.node)) or Course(now)
+                newest = max((job.started for job in nodes[each.node].jobs if job.cpus > 1), default=0)
+                course = self.courses.get(each.node)
+                course = course if course and course.newest >= newest else Course(newest)
                 whole_since = (course.whole_since or now) if each.action == "hold" else 0
-                courses[each.node] = Course(course.since, course.idle + lost.get(each.node, 0), whole_since)
+                courses[each.node] = Course(course.newest, course.idle + lost.get(each.node, 0), whole_since)
                 if whole_since:
                     self.served[each.demand] = now
                     if now - whole_since > config.patience:
@@ -74,12 +73,9 @@ class Ledger(BaseModel):
         self.passed_over = {key: until for key, until in self.passed_over.items() if until > now}
         self.unreachable = {name: why for name, why in self.unreachable.items() if why[0] > now}
 
-    def _fresh_jobs(self, node: Node) -> int:
-        return sum(job.cpus > 1 and job.started > self.looked_at > 0 for job in node.jobs)
-
 
 def _held(node: Node, smallest: int) -> int:
     """The free cores that a waiting job of this width is kept from."""
     holds = [hold for hold in node.reservation.holds if hold.cpus > smallest] if node.reservation else []
-    cores = [h.cpus * (1 if h.draining else min(h.count, node.rooms(h.cpus, h.memory))) for h in holds]
+    cores = [h.cpus * min(h.rooms, node.rooms(h.cpus, h.memory) + h.draining) for h in holds]
     return min(max(cores, default=0), node.free_cpus)

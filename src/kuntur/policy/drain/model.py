@@ -23,7 +23,7 @@ class Hold(NamedTuple):
 
     cpus: int
     memory: int
-    count: int = 1
+    rooms: int = 1
     draining: bool = False  # if not, only room that is whole is held, and the node loses no time
 
 

@@ -21,7 +21,9 @@ PERMANENT = (
     ' && Draining =!= true && Offline =!= true && Absent =!= true && State =!= "Drained"'
     " && (time() > LastHeardFrom + ClassAdLifetime) =!= true"
 )
-_CHILDREN = ("ChildCpus", "ChildMemory", "ChildRemoteUser", "ChildKunturDrainLimit", "ChildJobStart")
+_OF_EACH_JOB = ("Cpus", "Memory", "RemoteUser", "KunturDrainLimit", "JobStart", "EnteredCurrentState")
+_CHILDREN = tuple(f"Child{name}" for name in _OF_EACH_JOB)
+_MOST_JOBS = 2048  # on one node
 _SIZES = ("TotalSlotCpus", "TotalSlotMemory", "Cpus", "Memory")
 _ATTRIBUTES = ("Name", "MyAddress", "SlotID", PASS_ATTRIBUTE, *_SIZES, *_CHILDREN, *hook.ATTRIBUTES)
 
@@ -47,8 +49,8 @@ def to_nodes(
     for ad in sorted(ads, key=lambda ad: (-whole(ad.get("TotalSlotCpus")), str(ad.get("Name")))):
         name, address = str(ad.get("Name")), str(ad.get("MyAddress"))
         try:
-            jobs = tuple(_jobs(ad, kinds, now))
-        except TypeError:
+            jobs = tuple(_jobs(ad, kinds))
+        except (TypeError, ValueError):
             log.warning("ignoring %.200r, whose ad does not list its slots properly", name)
             continue
         # A startd holds one reservation, so only its largest slot gets any.
@@ -62,8 +64,11 @@ def to_nodes(
     return nodes, contacts
 
 
-def _jobs(ad: dict[str, Any], kinds: dict[tuple[Any, ...], Kind], now: float) -> Iterable[Running]:
-    for cpus, memory, user, limit, started in itertools.zip_longest(*(ad.get(n) or () for n in _CHILDREN)):
+def _jobs(ad: dict[str, Any], kinds: dict[tuple[Any, ...], Kind]) -> Iterable[Running]:
+    lists = (ad.get(name) or () for name in _CHILDREN)
+    for place, (cpus, memory, user, limit, started, claimed) in enumerate(itertools.zip_longest(*lists)):
+        if place > _MOST_JOBS:
+            raise ValueError
         if (kind := kinds.get((user, limit, cpus))) is None:
             kind = kinds[user, limit, cpus] = Kind(str(user), max(whole(limit), 0), whole(cpus))
-        yield Running(kind, kind.cpus, whole(memory), whole(started) or now)
+        yield Running(kind, kind.cpus, whole(memory), whole(started or claimed))

@@ -1,22 +1,17 @@
 """Which nodes to reserve for multi-core jobs. The service, `kuntur drain` and the simulator all call `plan`."""
 
 import math
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from dataclasses import replace
 
 from kuntur.core.units import format_duration, plural
 from kuntur.policy.drain.config import DrainConfig
-from kuntur.policy.drain.backfill import backfill
 from kuntur.policy.drain.forecast import Cost, Forecast
-from kuntur.policy.drain.model import Decision, Demand, Hold, Node, Plan, Reservation, Snapshot, Width
-from kuntur.policy.drain.runtimes import Kind
+from kuntur.policy.drain.model import Decision, Demand, Hold, Node, Plan, Snapshot, Width
+from kuntur.policy.drain.terms import Terms
 
 _LOYALTY = 0.8  # a drain is given up only for one that is clearly cheaper
-_PRICE = 1e9
-_GAP = 1
-_REACH = 2
 _FUTURES = 12
 _KEPT_PER_JOB = 50  # a short queue needs no word with every node of a large pool
 
@@ -52,10 +47,14 @@ class _Draft:
         self._nodes = [node for node in snapshot.nodes if node.obeys]
         self._holds: defaultdict[str, list[Hold]] = defaultdict(list)
         self._chosen: dict[str, Decision] = {}  # for nodes whose free cores are spoken for
+        self._ready: dict[str, Hold] = {}
+        self._draining: set[str] = set()
         self._runnable: defaultdict[int, list[Demand]] = defaultdict(list)
         for demand in sorted(snapshot.demands, key=lambda each: (snapshot.served.get(each.key, 0), each.key)):
             if any(self._suits(node, demand) for node in self._nodes):
                 self._runnable[demand.cpus].append(demand)
+        self._costs: defaultdict[tuple[int, int], dict[str, Cost]] = defaultdict(dict)
+        self._terms = Terms(snapshot, config, now)
         self._kept = set(self._runnable)
 
     def eager(self, width: int) -> list[Demand]:
@@ -64,12 +63,16 @@ class _Draft:
 
     def serve(self, width: int, running: int, target: int) -> Width:
         demands, missing, coming = self.eager(width), max(target - running, 0), 0
+        others = sum(each.jobs for each in demands)
+        ends = self._ends(width) if running and missing and others < running + missing else []
         for number, demand in enumerate(demands):
-            others = sum(each.jobs for each in demands[number + 1 :])
+            others -= demand.jobs
             fair = math.ceil((missing - coming) / (len(demands) - number))
             rooms = min(demand.jobs, max(fair, missing - coming - others))
             held = self._hold(demand, rooms) if rooms else 0
-            coming += held + (self._drain(demand, rooms - held) if rooms > held else 0)
+            coming += held + (
+                self._drain(demand, rooms - held, demand.jobs - held, ends) if rooms > held else 0
+            )
         self._keep(width, target)
         waiting = sum(each.jobs for each in self._snapshot.demands if each.cpus == width)
         if not waiting:
@@ -82,7 +85,7 @@ class _Draft:
             reason = "they have their share"
         else:
             reason = f"{plural(missing, 'job')} short of their share"
-            reason += "; no other node is worth draining yet" * (coming < missing)
+            reason += "; further draining would not help" * (coming < missing)
         return Width(width, running, waiting, target, coming, reason)
 
     def _suits(self, node: Node, demand: Demand) -> bool:
@@ -97,31 +100,65 @@ class _Draft:
             if (count := min(node.rooms(*size), rooms - held)) and self._suits(node, demand):
                 reason = f"has room for {plural(count, f'{demand.cpus}-core job')} of {demand.user}"
                 self._chosen[node.name] = Decision(node.name, "hold", reason, demand=demand.key)
-                self._holds[node.name].append(Hold(*size, count))
+                self._ready[node.name] = Hold(*size, count)
+                self._holds[node.name].append(self._ready[node.name])
+                for known in self._costs.values():
+                    known.pop(node.name, None)
                 held += count
         return held
 
-    def _drain(self, demand: Demand, rooms: int) -> int:
-        size, snapshot = (demand.cpus, demand.memory), self._snapshot
-        nodes = [node for node in self._nodes if node.name not in self._chosen and self._suits(node, demand)]
-        forecast = self._forecast(*size)
-        gap = min(
-            (snapshot.run_times.mean(kind) for kind in self._fillers(demand.cpus)[:1]), default=math.inf
+    def _ends(self, width: int) -> list[float]:
+        """In how many seconds the jobs of this width are expected to leave their rooms to the next."""
+        demands = self._runnable[width]
+        nodes = [
+            n for n in self._nodes if width in n.widths and any(self._suits(n, each) for each in demands)
+        ]
+        return sorted(
+            self._forecast(width, 1).remaining([j for n in nodes for j in n.jobs if j.cpus == width])
         )
-        found = zip(nodes, forecast.costs(nodes, _FUTURES, gap * _GAP), strict=True)
+
+    def _drain(self, demand: Demand, rooms: int, jobs: int, ends: list[float]) -> int:
+        """Takes from `ends` those that will serve one of the jobs before a drain could."""
+        drains = 0
+        for node, cost in self._offers(demand)[:rooms]:
+            while ends and ends[0] <= cost.wait and jobs > drains:
+                jobs -= 1
+                del ends[0]
+            if jobs <= drains:
+                break
+            reason = f"is among the cheapest to free for {demand.cpus}-core jobs of {demand.user}"
+            decision = self._chosen.get(node.name, Decision(node.name, "drain", reason, demand=demand.key))
+            self._chosen[node.name] = decision._replace(idle=cost.idle, wait=cost.wait)
+            held = math.ceil((node.free_cpus - self._less_rooms(node).free_cpus) / demand.cpus)
+            self._holds[node.name].append(Hold(demand.cpus, demand.memory, held + 1, draining=True))
+            self._draining.add(node.name)
+            drains += 1
+        return drains
+
+    def _offers(self, demand: Demand) -> list[tuple[Node, Cost]]:
+        """The cheapest first. A node with a room that is about to be taken goes on from the cores beside it."""
+        forecast, known = self._forecast(demand.cpus, demand.memory), self._costs[demand.cpus, demand.memory]
+        nodes = [
+            node for node in self._nodes if node.name not in self._draining and self._suits(node, demand)
+        ]
+        if new := [self._less_rooms(node) for node in nodes if node.name not in known]:
+            gap = min(
+                map(self._snapshot.run_times.mean, self._terms.fillers(demand.cpus)[:1]), default=math.inf
+            )
+            known |= zip((node.name for node in new), forecast.costs(new, _FUTURES, gap), strict=True)
 
         def price(offer: tuple[Node, Cost]) -> float:
-            node, cost = offer
-            under_way = node.reservation and node.reservation.drain
-            return forecast.price(cost) * (_LOYALTY if under_way else 1)
+            under_way = offer[0].reservation and offer[0].reservation.drain
+            return forecast.price(offer[1]) * (_LOYALTY if under_way else 1)
 
-        offers = sorted((offer for offer in found if offer[1].wait <= self._config.longest), key=price)
-        cheapest = [offer for offer in offers[:rooms] if price(offer) <= _PRICE * price(offers[0])]
-        for node, cost in cheapest:
-            reason = f"is among the cheapest to free for {demand.cpus}-core jobs of {demand.user}"
-            self._chosen[node.name] = Decision(node.name, "drain", reason, None, False, demand.key, *cost)
-            self._holds[node.name].append(Hold(*size, draining=True))
-        return len(cheapest)
+        offers = [(node, known[node.name]) for node in nodes if known[node.name].wait <= self._config.longest]
+        return sorted(offers, key=price)
+
+    def _less_rooms(self, node: Node) -> Node:
+        if hold := self._ready.get(node.name):
+            cpus, memory = hold.cpus * hold.rooms, hold.memory * hold.rooms
+            return replace(node, free_cpus=node.free_cpus - cpus, free_memory=node.free_memory - memory)
+        return node
 
     def _keep(self, width: int, target: int) -> None:
         """Up to the target, the room that such a job leaves is for the next."""
@@ -138,40 +175,14 @@ class _Draft:
     def _forecast(self, cpus: int, memory: int) -> Forecast:
         return Forecast(cpus, memory, self._kept, self._snapshot.run_times, self._now)
 
-    @cached_property
-    def _shortest_first(self) -> list[Kind]:
-        return sorted(self._snapshot.waiting_kinds, key=self._snapshot.run_times.mean)
-
-    def _fillers(self, width: int) -> list[Kind]:
-        return [kind for kind in self._shortest_first if kind.cpus < width]
-
-    def _may_fit(self, kind: Kind, wait: float) -> bool:
-        times = self._snapshot.run_times
-        return times.mean(kind) <= _REACH * wait if times.knows(kind) else 0 < kind.limit <= wait
-
     def decisions(self) -> Iterator[Decision]:
         for node in self._snapshot.nodes:
             if holds := self._holds.get(node.name):
                 keep = Decision(node.name, "keep", "keeps the cores of its multi-core jobs for the next")
-                yield self._reserved(node, tuple(holds), self._chosen.get(node.name, keep))
+                yield self._terms.settle(node, tuple(holds), self._chosen.get(node.name, keep), self._kept)
             elif node.reservation and self._snapshot.unknown:
                 left = format_duration(node.reservation.until - self._now)
                 reason = f"may be needed by a schedd that does not answer; free in {left}"
                 yield Decision(node.name, "lapse", reason, node.reservation)
             elif node.reservation:
                 yield Decision(node.name, "release", "is no longer needed", is_news=True)
-
-    def _reserved(self, node: Node, holds: tuple[Hold, ...], decision: Decision) -> Decision:
-        old, drain = node.reservation, next((hold for hold in holds if hold.draining), None)
-        kinds = self._fillers(drain.cpus) if drain else []
-        basis = zlib.crc32(repr(kinds[:3]).encode(), node.checksum) if drain else 0
-        if (
-            old
-            and (old.holds, old.basis) == (holds, basis)
-            and old.until - self._now > self._config.lease / 2
-        ):
-            return decision._replace(reservation=old)
-        kinds = [kind for kind in kinds if self._may_fit(kind, decision.wait)]
-        short = backfill(node, self._forecast(drain.cpus, drain.memory), kinds) if drain else ()
-        new = Reservation(holds, int(self._now + self._config.lease), short, basis)
-        return decision._replace(reservation=new, is_news=True)

@@ -49,14 +49,13 @@ def report(config: DrainConfig, host: Host, now: float) -> dict[str, Any]:
                 "free_cores": nodes[each.node].free_cpus,
                 "expected_seconds": round(each.wait),
                 "expected_idle_core_hours": each.idle / _HOUR,
-                "idle_core_hours": ledger.courses.get(each.node, Course(now)).idle / _HOUR,
+                "idle_core_hours": ledger.courses.get(each.node, Course()).idle / _HOUR,
             }
             for each in decided.decisions
         ],
         "cost": {
             "expected_idle_core_hours": sum(each.idle for each in decided.decisions) / _HOUR,
             "idle_core_hours": ledger.idle / _HOUR,
-            "jobs_started": ledger.started,
             "since": ledger.since or None,
         },
         "problems": problems,

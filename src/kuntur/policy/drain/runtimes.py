@@ -25,11 +25,13 @@ class RunTimes:
     def __init__(self, records: Iterable[tuple[Kind, Iterable[int]]] = ()) -> None:
         self.records = {kind: deque(times, _KEPT) for kind, times in records}
         self._quantiles: dict[Kind, Floats] = {}
+        self._means: dict[Kind, float] = {}
 
     def add(self, kind: Kind, seconds: int) -> None:
-        times = self.records[kind] = self.records.pop(kind, None) or deque(maxlen=_KEPT)
+        times = self.records[kind] = self.records.pop(kind, deque(maxlen=_KEPT))
         times.append(seconds)
         self._quantiles.pop(kind, None)
+        self._means.clear()
         if len(self.records) > _MOST_KINDS:
             stalest = next(iter(self.records))
             del self.records[stalest]
@@ -51,4 +53,6 @@ class RunTimes:
         return self._quantiles[kind]
 
     def mean(self, kind: Kind) -> float:
-        return float(self.quantiles(kind).mean())
+        if kind not in self._means:
+            self._means[kind] = float(self.quantiles(kind).mean())
+        return self._means[kind]

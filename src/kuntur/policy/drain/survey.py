@@ -16,6 +16,7 @@ from kuntur.policy.drain.suitability import Suitability, emptied, names_in
 Answer = TypeVar("Answer")
 
 _ROUNDS = 6  # of following references from one attribute to the next
+_MOST_DEMANDS = 1000
 _SLOT = {"name", "totalslotcpus", "totalslotmemory", "totalslotdisk"}
 
 
@@ -63,6 +64,7 @@ class Survey:
         for _ in range(_ROUNDS):
             answers = self._ask(queues, lambda queue: queue.demands(self._of_jobs), self.troubles)
             found = [each for answer in answers.values() for each in answer]
+            found = sorted(found, key=lambda each: -each[0].jobs)[:_MOST_DEMANDS]
             jobs = {demand.key: ad for demand, ad in found}
             asked = self._of_nodes | names_in(jobs.values(), "target")
             ads = self._tools.ads("condor_status", constraint=PERMANENT, attributes=sorted(asked | _SLOT))
