@@ -90,6 +90,11 @@ class Config(Section):
         return [name for name in self.services if name != "gateway"]
 
     @property
+    def has_probe_service(self) -> bool:
+        """It also delivers the daemons' alerts."""
+        return self.probes is not None or bool(self.alerts and self.daemons)
+
+    @property
     def has_collector(self) -> bool:
         central = self.catalog and self.catalog.is_central
         return bool(self.frontend or self.factory or self.has_builtin_pool or central or self.daemons)

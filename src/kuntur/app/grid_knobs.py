@@ -1,19 +1,16 @@
-"""The schedd through which the factory reaches gateways and clouds.
-
-It has a configuration of its own, listens on loopback, and tells no collector of itself.
-"""
+"""The private schedd through which the factory reaches gateways and clouds."""
 
 import re
 import shlex
 from pathlib import Path
 
-from kuntur.app import knobs
 from kuntur.app.instance import Instance
+from kuntur.app.private_schedd import FOLDERS, schedd_config, schedd_script
 from kuntur.batch.backend import backend_class
 from kuntur.batch.grid import GridBackend
 from kuntur.batch.grid_queue import GridFolder
 from kuntur.core.files import private_folder, write_atomically
-from kuntur.pilot.knobs import ISOLATED, render, verbatim
+from kuntur.pilot.knobs import render, verbatim
 
 _NAME = "GRID_SCHEDD"
 _FROM_THE_USER = re.compile(r"GRIDMANAGER_|(C|ARC|EC2|GCE)_GAHP|DELEGATE_JOB_|EC2_RESOURCE_", re.IGNORECASE)
@@ -24,18 +21,6 @@ _HELPERS = {
     "EC2_GAHP": "Ec2Gahp",
     "GCE_GAHP": "GceGahp",
 }
-# The shell stays, so that the instance's processes have one schedd by that name, the users'. No credential of
-# whoever started the instance may stand in for a VO's.
-_SCHEDD = """\
-#!/bin/sh
-unset CONDOR_INHERIT CONDOR_PRIVATE_INHERIT BEARER_TOKEN BEARER_TOKEN_FILE X509_USER_PROXY X509_CERT_DIR
-CONDOR_CONFIG={config} {schedd} -f &
-trap 'kill -HUP $!' HUP
-trap 'kill -QUIT $!' QUIT TERM
-until wait $!; status=$?; ! kill -0 $! 2>/dev/null; do :; done
-rm -rf {scratch}/*  # copies of proxies
-exit $status
-"""
 # The schedd gives the jobs' KunturManager after -A.
 _GRIDMANAGER = """\
 #!/bin/sh
@@ -50,17 +35,7 @@ esac
 exec {gridmanager} "$@"
 """
 _SETTINGS = {
-    "COLLECTOR_HOST": "",
-    "USE_SHARED_PORT": "false",
-    "USE_PROCD": "false",
-    "HISTORY": "",
-    "LOG": "$(LOCAL_DIR)",  # where the daemons work, which the ARC back end relies on
-    "TMP_DIR": "$(LOCAL_DIR)/scratch",
-    "SCHEDD_ADDRESS_FILE": "$(SPOOL)/.schedd_address",
-    "SCHEDD_MIN_INTERVAL": 1,
-    "SCHEDD_INTERVAL": 5,
     "PERIODIC_EXPR_INTERVAL": 1,
-    "MAX_DEFAULT_LOG": "10 Mb",
     "GRIDMANAGER_SELECTION_EXPR": "KunturManager",
     "GRIDMANAGER_LOG_APPEND_SELECTION_EXPR": "true",
     "GRIDMANAGER_GAHPCLIENT_DEBUG": "false",
@@ -78,10 +53,7 @@ _SETTINGS = {
     "AUTH_SSL_USE_CLIENT_PROXY_ENV_VAR": "true",
     # Built with OpenSSL 3.5, HTCondor 23.9 cannot receive a delegation. A copy gives a site no more than one would.
     "DELEGATE_JOB_GSI_CREDENTIALS": "false",
-    "SCHEDD.NETWORK_INTERFACE": "127.0.0.1",
     "GRIDMANAGER.NETWORK_INTERFACE": "127.0.0.1",
-    "BIND_ALL_INTERFACES": "false",
-    "ENABLE_IPV6": "false",
     **{
         f"{helper}.SEC_CLIENT_AUTHENTICATION_METHODS": "$ENV(KUNTUR_METHODS)"
         for helper in ("C_GAHP", "C_GAHP_WORKER_THREAD")
@@ -102,35 +74,27 @@ def prepare_grid(instance: Instance) -> None:
     if not _is_needed(instance):
         folder.config.unlink(missing_ok=True)
         return
-    own = [folder.root / name for name in ("spool", "lock", "scratch")]
+    own = [folder.root / name for name in FOLDERS]
     for each in (folder.root, folder.pilots, folder.authorities, *own):
         private_folder(each, owner)
     paths = {
-        "config": folder.config,
-        "scratch": folder.root / "scratch",
         "authorities": folder.authorities,
-        "schedd": instance.runtime.program("condor_schedd"),
         "gridmanager": instance.runtime.program("condor_gridmanager"),
     }
     quoted = {name: shlex.quote(str(path)) for name, path in paths.items()}
-    for name, script in (("condor_grid_schedd", _SCHEDD), ("gridmanager", _GRIDMANAGER)):
-        write_atomically(folder.root / name, script.format(**quoted), 0o700, owner)
+    write_atomically(folder.root / "gridmanager", _GRIDMANAGER.format(**quoted), 0o700, owner)
+    schedd = schedd_script(instance, folder.root, folder.config, [])
+    write_atomically(folder.root / "condor_grid_schedd", schedd, 0o700, owner)
     write_atomically(folder.config, _config(instance, folder.root), owner=owner)
 
 
 def _config(instance: Instance, folder: Path) -> str:
-    account = instance.services_account
     settings = {
-        **ISOLATED,
-        **knobs.places(instance.runtime, folder, account),
-        **knobs.security(instance.layout.secrets, instance.domain, f"{account.name}@{instance.domain}"),
         **_SETTINGS,
         "NETWORK_HOSTNAME": instance.host,
         "NETWORK_INTERFACE": instance.listen_address,
         "SCHEDD_NAME": f"{instance.domain}@",  # by which a gateway tells this factory's jobs from others'
-        "LOGS": verbatim(instance.layout.logs),
         "SCHEDD_LOG": "$(LOGS)/GridScheddLog",
-        "SCHEDD_DAEMON_AD_FILE": "$(SPOOL)/.schedd_classad",
         "GRIDMANAGER": "$(LOCAL_DIR)/gridmanager",
         "GRIDMANAGER_LOG": "$(LOGS)/GridmanagerLog",
         **{f"{helper}_LOG": f"$(LOGS)/{name}Log" for helper, name in _HELPERS.items()},
@@ -139,7 +103,7 @@ def _config(instance: Instance, folder: Path) -> str:
     users = {
         name: value for name, value in instance.config.condor.settings.items() if _FROM_THE_USER.match(name)
     }
-    return knobs.HEADER + render(settings) + render(users)
+    return schedd_config(instance, folder, settings) + render(users)
 
 
 def _is_needed(instance: Instance) -> bool:

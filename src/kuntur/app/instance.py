@@ -113,7 +113,8 @@ class Instance(BaseModel):
     def services(self) -> list[str]:
         """By the names that their processes are found under."""
         workers = (f"worker-{name}" for name in self.worker_services)
-        return [*self.config.services, *self.policy_services, *workers]
+        probes = ["probes"] * self.config.has_probe_service
+        return [*self.config.services, *probes, *self.policy_services, *workers]
 
     @property
     def issuer(self) -> "SigningKey":

@@ -1,21 +1,135 @@
 """The probes' part of an instance."""
 
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
 from kuntur.app.config import Config
 from kuntur.app.instance import Instance
+from kuntur.app.layout import Layout
+from kuntur.core.errors import BadInputError
+from kuntur.core.files import private_folder, write_atomically
+from kuntur.core.units import plural
+from kuntur.pilot.knobs import log_mark, verbatim
+from kuntur.tasks.probes.history import History
+from kuntur.tasks.probes.result import Status
+
+_SCHEDD = {
+    "NETWORK_HOSTNAME": "127.0.0.1",
+    "NETWORK_INTERFACE": "127.0.0.1",
+    "SCHEDD_LOG": "$(LOGS)/ProbeScheddLog",
+    "STARTER_LOCAL_LOG": "$(LOGS)/ProbeStarterLog",
+    "STARTER_LOG": "$(STARTER_LOCAL_LOG)",
+    "START_LOCAL_UNIVERSE": "true",
+    "PERIODIC_EXPR_INTERVAL": 10,
+    "QUEUE_CLEAN_INTERVAL": 3600,
+    "MAX_JOB_QUEUE_LOG_ROTATIONS": 0,
+    "CONDOR_FSYNC": "false",  # the queue is filled afresh at each start
+}
+
+
+def history_in(layout: Layout) -> History:
+    return History(layout.role("probes"))
 
 
 def check_probes(config: Config) -> list[str]:
-    return []
+    if not config.has_probe_service:
+        return ["[alerts] has nothing to tell of; add [probes]"] if config.alerts else []
+    from kuntur.app.probes_plan import probes_of
+    from kuntur.tasks.probes.launch import check_account
+
+    probes, alerts = probes_of(config), config.alerts
+    # A plugin that has gone is the probe's to report, and no reason to keep the services down.
+    warnings = [
+        f"probes.{name}.command: cannot run {command[0]}"
+        for name, probe in probes.items()
+        if (command := probe.config.command) and not shutil.which(command[0])
+    ]
+    if (
+        probes
+        and config.gateway
+        and "gateway" not in {*(config.probes or ()), *(p.kind for p in probes.values())}
+    ):
+        warnings.append(
+            "probes: a test job through the gateway needs its arc door, and probes.gateway.token_file"
+        )
+    if alerts:
+        check_account(alerts.account, "alerts.account", config.accounts.services)
+        if alerts.command and not shutil.which(alerts.command[0]):
+            raise BadInputError(f"alerts.command: cannot run {alerts.command[0]}")
+        if alerts.token_file and not alerts.token_file.is_file():
+            raise BadInputError(f"alerts.token_file: there is no file {alerts.token_file}")
+    return warnings
+
+
+def master_entry(instance: Instance, name: str, script: Path, text: str) -> dict[str, object]:
+    """Writes the script of one of the master's daemons. A shared pool's master runs it as root."""
+    write_atomically(script, text, 0o755, 0 if instance.config.is_shared else instance.services_account.uid)
+    return {name: verbatim(script), f"{name}_ARGS": f'"{log_mark(instance.layout.logs)}"'}
+
+
+def dropping_root(instance: Instance) -> list[str]:
+    return instance.services_account.prefix(as_service=True) * instance.config.is_shared
+
+
+def python_script(instance: Instance, name: str, *words: object) -> str:
+    """Runs a module for the master, as the services' account."""
+    errors = instance.layout.condor if instance.config.is_shared else instance.layout.logs
+    command = shlex.join([*dropping_root(instance), sys.executable, "-P", "-m", *map(str, words), name])
+    return f'#!/bin/sh\nexec {command} "$@" 2>>{shlex.quote(f"{errors}/{name}.stderr")}\n'
 
 
 def prepare_probes(instance: Instance, ours: str) -> tuple[list[str], dict[str, object]]:
     """Writes their files. Returns the master's further daemons, and the settings."""
-    return [], {}
+    if not instance.config.has_probe_service:
+        return [], {}
+    from kuntur.app.private_schedd import FOLDERS, schedd_config, schedd_script
+    from kuntur.app.probes_plan import prepared_plan
+
+    layout, account = instance.layout, instance.services_account
+    plan = prepared_plan(instance.config, instance.config_file, layout)
+    plan = plan.model_copy(update={"runtime": instance.runtime, "ready_file": layout.ready_file("master")})
+    plan_file = plan.folder / "plan.json"
+    write_atomically(plan_file, plan.model_dump_json(), owner=account.uid)
+    serve = (
+        "kuntur.policy.serve",
+        "kuntur.tasks.probes.service",
+        plan_file,
+        account.name,
+        layout.condor / "lock",
+    )
+    settings = master_entry(
+        instance, "PROBES", layout.condor / "probes", python_script(instance, "probes", *serve)
+    )
+    if not plan.probes:
+        return ["PROBES"], settings
+    shutil.rmtree(plan.schedd, ignore_errors=True)
+    for folder in (plan.schedd, *(plan.schedd / name for name in FOLDERS)):
+        private_folder(folder, account.uid)
+    config_file = plan.schedd / "condor_config"
+    write_atomically(config_file, schedd_config(instance, plan.schedd, _SCHEDD), owner=account.uid)
+    job = shlex.join([sys.executable, "-P", "-m", "kuntur.app.probes_job", str(plan_file)])
+    write_atomically(plan.job, f'#!/bin/sh\nexec {job} "$@"\n', 0o700, account.uid)
+    script = schedd_script(instance, plan.schedd, config_file, dropping_root(instance))
+    settings |= master_entry(instance, "PROBE_SCHEDD", layout.condor / "condor_probe_schedd", script)
+    return ["PROBE_SCHEDD", "PROBES"], settings
 
 
 def probes_are_ready(instance: Instance) -> bool:
-    return True
+    return not instance.config.has_probe_service or instance.layout.ready_file("probes").exists()
 
 
 def probes_problems(instance: Instance) -> list[str]:
-    return []
+    if not instance.config.has_probe_service:
+        return []
+    history = history_in(instance.layout)
+    problems = [
+        f"the probe {state.name} {'' if state.stopped else f'is {state.status}: '}{state.summary}"
+        for state in history.latest()
+        if state.stopped or (state.last and state.status != Status.OK)
+    ]
+    return problems + [
+        f"{plural(count, 'alert')} for the {channel} cannot be delivered: {error}"
+        for channel, count, error in history.undelivered()
+    ]

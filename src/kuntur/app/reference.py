@@ -28,6 +28,8 @@ from kuntur.policy.kerberos.config import KerberosConfig
 from kuntur.policy.schedds.config import ScheddsConfig, ZooKeeperConfig
 from kuntur.policy.worker.config import Benchmark as WorkersBenchmark
 from kuntur.policy.worker.config import WorkerConfig
+from kuntur.tasks.daemons.config import DaemonConfig
+from kuntur.tasks.probes.config import AlertsConfig, ProbeConfig
 
 _INTRODUCTION = """\
 # Configuration
@@ -85,6 +87,9 @@ _TABLES: list[tuple[str, type[BaseModel], Iterable[str]]] = [
     ("`[accounting]`", AccountingConfig, ()),
     ("Its `benchmark`", Benchmark, ()),
     ("One of its `schedds = [{ ... }]`", Schedd, ()),
+    ("`[probes.NAME]`", ProbeConfig, ()),
+    ("`[alerts]`", AlertsConfig, ()),
+    ("`[daemons.NAME]`", DaemonConfig, ()),
     ("`[network]`", NetworkConfig, ()),
     ("`[condor]`", CondorConfig, ()),
     ("`[accounts]`", AccountsConfig, ()),

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import click
 
 from kuntur.app import lifecycle
+from kuntur.app.daemons_role import daemons_problems
 from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout, instances_folder
 from kuntur.app.processes import is_alive
@@ -86,6 +87,8 @@ def up(context: Context, foreground: bool) -> None:
 
 def _announce(instance: Instance) -> None:
     say(f"Kuntur is up, in {instance.folder}")
+    for problem in daemons_problems(instance):
+        say(f"warning: {problem}")
     for door, address in (
         instance.gateway_premises.addresses(instance.config.gateway.doors).items()
         if instance.config.gateway
