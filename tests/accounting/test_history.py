@@ -232,3 +232,19 @@ def test_a_file_that_cannot_be_read_stops_no_other(office):
         part in said
         for part in ("absent: No such file", "letter: not HTCondor's", "save it as UTF-8", "1 new")
     )
+
+
+def test_a_per_job_file_that_is_being_copied_waits(office):
+    text = as_long(ad(1))[:-1]
+    folder = office.write("jobs/history.1.0", text[: text.index("RemoteWallClockTime") + 24]).parent
+    office.write("jobs/history.2.0", as_long(ad(2))[:-1])
+    assert office.json("ingest", folder)["new"] == 1
+    office.write("jobs/history.1.0", text)
+    result = office.json("ingest", folder)
+    assert (result["new"], result["known"], office.total()["core_hours"]) == (1, 0, 2)
+
+
+def test_a_history_without_its_last_line_break(office):
+    assert office.ingest(as_history(*ADS).strip(), "history")["new"] == 3
+    result = office.json("ingest", office.write("history", "\n" + as_history(ad(4)), "a"))
+    assert (result["new"], result["set_aside"], office.total()["jobs"]) == (1, 0, 4)

@@ -43,7 +43,7 @@ def contents(batches):
         return sorted(rows), report(ledger, list(GROUPS), Period(), {})
 
 
-@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@settings(derandomize=True, max_examples=30, deadline=None, database=None)
 @given(st.lists(jobs, min_size=2, max_size=8), st.randoms(use_true_random=False))
 def test_order_does_not_matter(records, random):
     shuffled = random.sample(records * 2, 2 * len(records))

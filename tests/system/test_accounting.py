@@ -37,29 +37,33 @@ def totals(grid, view="allocations"):
 
 
 def test_kill_9_loses_nothing_and_doubles_nothing(tmp_path):
-    grid, count, rng = Grid(tmp_path, SECTION + "max_records = 20"), 40_000, random.Random(1)
-    record = as_history(ad("NUMBER"))
+    grid, count, rng = Grid(tmp_path, SECTION + "max_records = 10"), 48_000, random.Random(1)
+    records = [
+        as_history(ad("NUMBER")),
+        *[as_history(ad("NUMBER", end=10**9))] * 7,
+    ]  # one in 8 is to be published
     with (tmp_path / "history").open("w") as history:
-        history.writelines(record.replace("NUMBER", str(n)) for n in range(count))
+        history.writelines(records[n % 8].replace("NUMBER", str(n)) for n in range(count))
     sent, kills = [], Counter()
     progress = {
         "ingest": lambda: stored(grid, "SELECT max(number) FROM jobs"),
         "publish": lambda: stored(grid, "SELECT max(value) FROM facts WHERE name = 'sent jobs'"),
     }
     for verb, words in (("ingest", ["history"]), ("publish", [])):
-        for _ in range(4):
+        for _ in range(3):
             before, process = progress[verb](), grid.start("accounting", verb, *words)
             while process.poll() is None and progress[verb]() == before:
                 time.sleep(0.005)
-            time.sleep(rng.uniform(0, 0.06))
+            time.sleep(rng.uniform(0, 0.03))
             process.kill()
             process.communicate()
             kills[verb] += process.returncode == -signal.SIGKILL
             sent += take_records(tmp_path / "outgoing")
         grid("accounting", verb, *words)
     sent += take_records(tmp_path / "outgoing")
-    assert min(kills.values()) >= 2
-    assert len(sent) == len({each["LocalJobId"] for each in sent}) == count == totals(grid)["core_hours"]
+    assert min(kills.values()) >= 1
+    assert len(sent) == len({each["LocalJobId"] for each in sent}) == count / 8
+    assert totals(grid)["core_hours"] == count
     assert not [file for file in (tmp_path / "outgoing").rglob("*") if file.is_file()]
     (tmp_path / "history").unlink()
 

@@ -27,20 +27,12 @@ from kuntur.condor.adfiles_long import BANNER
 
 _CPU = ("RemoteUserCpu", "RemoteSysCpu", "CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu")
 _TIMES = ("RemoteWallClockTime", "JobStartDate", "CompletionDate", "EnteredCurrentStatus")
-ATTRIBUTES = (
-    *(
-        "GlobalJobId",
-        "KunturTag",
-        "JobStatus",
-        "JobUniverse",
-        "RoutedToJobId",
-        "LastRemoteHost",
-        *_CPU,
-        *_TIMES,
-    ),
-    *("CumulativeSuspensionTime", "JobCurrentStartDate", "CpusProvisioned", "RequestCpus", "MaxHosts"),
-    *("ResidentSetSize_RAW", "ImageSize_RAW", *ad_traits.NAMES),
+_MEMORIES = ("ResidentSetSize_RAW", "ImageSize_RAW")
+_NUMBERS = (
+    *(*_CPU, *_TIMES, *_MEMORIES, "JobStatus", "JobUniverse", "CumulativeSuspensionTime"),
+    *("JobCurrentStartDate", "CpusProvisioned", "RequestCpus", "MaxHosts"),
 )
+ATTRIBUTES = ("GlobalJobId", "KunturTag", "RoutedToJobId", "LastRemoteHost", *_NUMBERS, *ad_traits.NAMES)
 _NAMES = Names(ATTRIBUTES)
 _ENDED, _SLOTLESS, _GRID, _PARALLEL = (3, 4), (7, 12), 9, 11
 _ONLY_BANNERS = re.compile(rf"(?:\s*{BANNER})*\s*")
@@ -112,16 +104,16 @@ def _ids(ads: Ads) -> list[str]:
 
 def _figures(ads: Ads) -> tuple[list[int], list[str], int, list[list[int]], list[list[int]]]:
     """Each ad's verdict, as a place in the list of reasons; how many of those are no fault; its size and usage."""
-    read = {name: ads.numbers(name) for name in (*_TIMES, *_CPU)}
-    status, universe, wall = ads.numbers("JobStatus"), ads.numbers("JobUniverse"), read["RemoteWallClockTime"]
+    read = ads.numbers(_NUMBERS)
+    status, universe, wall = read["JobStatus"], read["JobUniverse"], read["RemoteWallClockTime"]
     dates = {name: np.where(read[name] == 0, np.nan, read[name]) for name in _TIMES[1:]}
-    start = _first(dates["JobStartDate"], ads.numbers("JobCurrentStartDate"))
+    start = _first(dates["JobStartDate"], read["JobCurrentStartDate"])
     end = _first(dates["CompletionDate"], dates["EnteredCurrentStatus"])  # a removed job has only the second
     # The plain pair leaves out evicted runs, which the wall time includes.
     user, system = (np.fmax(read[name], read[f"Cumulative{name}"]) for name in _CPU[:2])
     cpu = _first(user + system, user, system)
-    asked, given = ads.numbers("RequestCpus"), ads.numbers("CpusProvisioned")
-    nodes = np.where(universe == _PARALLEL, _first(ads.numbers("MaxHosts"), 1), 1)
+    asked, given = read["RequestCpus"], read["CpusProvisioned"]
+    nodes = np.where(universe == _PARALLEL, _first(read["MaxHosts"], 1), 1)
     cores = _first(np.where(given > 0, given, np.nan), asked, 1) * nodes
     ids = ads.counts("GlobalJobId")
     skips = {
@@ -133,7 +125,7 @@ def _figures(ads: Ads) -> tuple[list[int], list[str], int, list[list[int]], list
     faults = {
         "GlobalJobId is missing": ids == 0,
         "GlobalJobId is set twice; a blank line must follow each ad": ids > 1,
-        **{f"{name} is not a number": np.isinf(numbers) for name, numbers in read.items()},
+        **{f"{name} is not a number": np.isinf(read[name]) for name in (*_TIMES, *_CPU)},
         "RemoteWallClockTime is missing": np.isnan(wall),
         "JobStartDate is missing": np.isnan(start),
         "CompletionDate and EnteredCurrentStatus are missing": np.isnan(end),
@@ -143,8 +135,8 @@ def _figures(ads: Ads) -> tuple[list[int], list[str], int, list[list[int]], list
     }
     checks = {name: failed & (ids < 2) for name, failed in skips.items()} | faults
     verdicts = np.select(list(checks.values()), range(1, len(checks) + 1)).tolist()
-    paused = ads.numbers("CumulativeSuspensionTime")
+    paused = read["CumulativeSuspensionTime"]
     wall = wall - np.where((paused > 0) & (paused <= wall), paused, 0)
-    memories = (ads.numbers(name) for name in ("ResidentSetSize_RAW", "ImageSize_RAW"))
+    memories = (read[name] for name in _MEMORIES)
     usage = [start, end, wall, cpu, *(np.where((each > 0) & (each < 2**40), each, 0) for each in memories)]
     return verdicts, ["", *checks], len(skips), [_whole(cores), _whole(nodes)], [*map(_whole, usage)]

@@ -1,15 +1,18 @@
 """A few attributes out of many long ads, fast. All lines are looked at together, and only the wanted are copied."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 _FOLD = 0x2020202020202020  # sets the bit by which small letters differ from capitals
 _PREFIX = 5  # no wanted name is shorter
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _PADDING = b"\n\n" + b"\0" * 64
+_DIGITS = 15  # that a float holds exactly
+_POWERS = 10.0 ** np.arange(256)
 _EQUALS = int.from_bytes(b" = ", "little")
 _MARGINS = re.compile(rb"^(?:[ \t\r]|\xef\xbb\xbf)+", re.MULTILINE)
 _ASSIGNMENTS = re.compile(rb"^(\w+)[ \t]*=[ \t]*", re.MULTILINE)
@@ -40,10 +43,10 @@ class Names:
 
     def __init__(self, names: Iterable[str]) -> None:
         self.group_of = np.zeros(1 << 16, np.uint8)
-        self.groups: dict[int, list[tuple[str, list[tuple[np.uint64, np.uint64]]]]] = {}
+        self.groups: dict[int, list[tuple[str, list[tuple[int, np.uint64, np.uint64]]]]] = {}
         for name in names:
-            words = [_word(name[at : at + 8].encode()) for at in range(0, len(name), 8)]
-            bucket = _bucket(np.array([words[0][0]]))[0]
+            words = [(at, *_word(name[at : at + 8].encode())) for at in range(0, len(name), 8)]
+            bucket = _bucket(np.array([words[0][1]]))[0]
             self.group_of[bucket] = self.group_of[bucket] or len(self.groups) + 1
             self.groups.setdefault(int(self.group_of[bucket]), []).append((name, words))
 
@@ -72,20 +75,26 @@ class Ads:
         self._spans = starts[beginnings], starts[breaks]
         self._found: dict[str, tuple[Indices, Indices, Indices]] = {}
         groups = names.group_of.take(_bucket(heads))
-        candidates = np.flatnonzero(groups)
-        groups = groups[candidates]
+        candidates = np.flatnonzero(groups != 0)
+        candidates = candidates.take(groups.take(candidates).argsort(kind="stable"))
+        bounds = np.searchsorted(groups.take(candidates), np.arange(len(names.groups) + 2)).tolist()
+        owners = np.repeat(np.arange(len(breaks) + 1), np.diff(breaks, prepend=0, append=len(starts)))
         for group, members in names.groups.items():
-            alike = candidates[groups == group]
+            alike = candidates[bounds[group] : bounds[group + 1]]
+            places = starts.take(alike)
             for name, spelling in members if len(alike) else ():
-                lines = alike[_ENDS_A_NAME.take(octets[starts[alike] + len(name)])]
-                for number, (word, mask) in enumerate(spelling):
-                    lines = lines[(words[starts[lines] + 8 * number] | np.uint64(_FOLD)) & mask == word]
-                after = starts[lines] + len(name)
-                is_tidy = words[after] & np.uint64(0xFFFFFF) == _EQUALS
+                lines = alike[_ENDS_A_NAME.take(octets[len(name) :].take(places))]
+                at = starts.take(lines)
+                for offset, word, mask in reversed(spelling):  # names that begin alike differ at the end
+                    if len(at) and not (is_same := (words[at + offset] | _FOLD) & mask == word).all():
+                        lines, at = lines[is_same], at[is_same]
+                if not len(at):
+                    continue
+                is_tidy = words[at + len(name)] & 0xFFFFFF == _EQUALS
                 if not (tidied or is_tidy.all()):
                     return False
                 if len(lines := lines[is_tidy]):
-                    self._found[name] = np.searchsorted(breaks, lines), after[is_tidy] + 3, ends[lines]
+                    self._found[name] = owners.take(lines), at[is_tidy] + len(name) + 3, ends.take(lines)
         return True
 
     def __len__(self) -> int:
@@ -111,18 +120,38 @@ class Ads:
         text = self._text
         return [text[a:b] for a, b in zip(*spans.tolist(), strict=True)]
 
-    def numbers(self, name: str) -> NDArray[np.float64]:
-        """NaN where it is absent or undefined, and minus infinity where it is not a number."""
-        found = np.full(len(self), np.nan)
-        if name in self:
-            ads, begin, end = self._found[name]
-            text = self._text
-            texts = [text[a:b] for a, b in zip(begin.tolist(), end.tolist(), strict=True)]
-            try:
-                found[ads] = np.fromiter(map(float, texts), float, len(texts))
-            except ValueError:
-                found[ads] = [_number(each) for each in texts]
-        return found
+    def numbers(self, names: Sequence[str]) -> dict[str, NDArray[np.float64]]:
+        """NaN where one is absent or undefined, and minus infinity where it is not a number."""
+        table = np.full((len(names), len(self)), np.nan)
+        if found := [(row, *self._found[name]) for row, name in enumerate(names) if name in self]:
+            places = np.concatenate([row * len(self) + ads for row, ads, _, _ in found])
+            begin, end = (np.concatenate([each[part] for each in found]) for part in (2, 3))
+            values, is_plain = _decimals(np.frombuffer(self._text, np.uint8), begin, end - begin)
+            odd = np.flatnonzero(~is_plain)
+            values[odd] = [_number(self._text[a:b]) for a, b in zip(begin[odd], end[odd], strict=True)]
+            table.put(places, values)
+        return dict(zip(names, table, strict=True))
+
+
+def _decimals(
+    octets: NDArray[np.uint8], begin: Indices, size: Indices
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """Their values, and which of them are only digits with at most one point. It takes a sixth of float()'s time."""
+    width = int(size.max().clip(1, _DIGITS))
+    chars = np.ascontiguousarray(sliding_window_view(octets, width)[begin].T)
+    is_inside = np.arange(width, dtype=np.uint8)[:, None] < size.clip(0, width).astype(np.uint8)
+    digits = chars - np.uint8(ord("0"))
+    is_digit, is_point = (digits < 10) & is_inside, (chars == ord(".")) & is_inside
+    values, decimals, points = np.zeros(len(begin)), *np.zeros((2, len(begin)), np.uint8)
+    for factor, digit, point, counts in zip(
+        is_digit * np.uint8(9) + 1, digits * is_digit, is_point, is_digit, strict=True
+    ):
+        values *= factor
+        values += digit
+        points += point
+        decimals += counts * points
+    count = is_digit.sum(0, np.uint8)
+    return values / _POWERS.take(decimals), (count > 0) & (points < 2) & (count + points == size)
 
 
 def _number(text: bytes) -> float:

@@ -18,7 +18,7 @@ from kuntur.accounting.intake import Intake
 from kuntur.core.errors import BadInputError
 
 _PIECE = 4 << 20
-_PIECES_AT_ONCE = 8
+_PIECES_AT_ONCE = 16
 _LARGEST_RECORD = 16 << 20
 _HEAD, _SAMPLE = 1 << 16, 4096
 _QUIET = 60  # after which nobody is taken to be writing a dump
@@ -84,13 +84,16 @@ def _digest(stream: BufferedIOBase, offset: int) -> str:
 
 
 def _take_per_job_files(intake: Intake, formats: Formats, files: list[Path]) -> None:
-    """HTCondor renames each into place, whole."""
+    """HTCondor renames each into place, whole. A copy may still be on its way."""
     texts, cursors = [], []
     for file in files:
         with intake.trying(file):
             if not (cursor := _Cursor(intake, file, file.stat())).is_done:
                 with file.open("rb") as stream:
                     text = stream.read(_LARGEST_RECORD)
+                if not text.endswith((b"\n", b'"')) and time.time() < file.stat().st_mtime + _QUIET:
+                    intake.notes.append(f"{file}: its last line has no end yet, and waits for it")
+                    continue
                 texts.append(text)
                 cursors.append(cursor)
     if texts:
@@ -129,7 +132,8 @@ class _Reading:
         if not (
             form := formats.of(self.rest + b"\n" * (self.is_quiet or len(self.rest) == _HEAD), self.path.name)
         ):
-            self.intake.notes += [f"{self.path}: its first record has no end yet"] * bool(self.rest.strip())
+            state = "its first record has no end yet" if self.rest.strip() else "it is empty"
+            self.intake.notes.append(f"{self.path}: {state}")
             return
         seekable = None if self.path.suffix == ".gz" else self.stream
         if self.cursor and seekable and (offset := self.cursor.start(seekable)):
@@ -156,13 +160,15 @@ class _Reading:
         return is_last
 
     def _take_rest(self, form: Format) -> bool:
-        note = f"{self.path}: its last record has no end"
-        if form.always_ended:
+        note, looks_whole = (
+            f"{self.path}: its last record has no end",
+            form.looks_whole(self.before, self.rest),
+        )
+        if form.always_ended and not looks_whole:
             self.intake.notes.append(f"{note} yet, and waits for it")
             return False
         harvest = form.read(self.rest + b"\n")
-        is_sound = not (harvest.aside or (harvest.skipped and not self.before))
-        if not (is_sound and form.looks_whole(self.before, self.rest)):
+        if not looks_whole or (not self.before and not harvest.jobs):
             if not self.is_quiet:
                 self.intake.notes.append(
                     f"{note} yet, and waits; if it is complete, put a blank line after it"

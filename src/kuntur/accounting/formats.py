@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _PREAMBLE = re.compile(rf"(?:\s|{BANNER})*+")
 _END_OF_AD = re.compile(rb".*\n(?:[ \t\r]*|[ \t]*\*\*\*[^\n]*)\n", re.DOTALL)
+_LAST_BANNER = re.compile(rb"\n\*\*\*.* CompletionDate = \d+\s*\Z")
 _LAST_NAME = re.compile(rb"(\w+)\s*=[^\n]*\s*\Z")
 
 
@@ -30,7 +31,7 @@ class Format(NamedTuple):
     whole: Callable[[bytes, bool], int]
     # Whether what follows them at the file's end is complete by its looks, given them.
     looks_whole: Callable[[bytes, bytes], bool] = lambda before, rest: False
-    always_ended: bool = False  # its writer ends each record, so no other is ever complete
+    always_ended: bool = False  # its writer ends each record, so waiting long does not make one complete
 
 
 def _text(piece: bytes) -> str:
@@ -88,6 +89,8 @@ class Formats:
         text = _text(head)
         if "\0" in text[:1000]:
             raise BadInputError("not UTF-8 text; save it as UTF-8")
+        if "\r" in text.strip() and "\n" not in text.strip():
+            raise BadInputError("its lines end in CR alone; save it with LF or CRLF")
         text = text[len(_PREAMBLE.match(text)[0]) :]  # type: ignore[index]
         line, ended, _ = text.partition("\n")
         if line.startswith('{"kuntur"'):
@@ -112,7 +115,9 @@ class Formats:
         ):
             is_history = "\n***" in text or bool(re.fullmatch(r"history(\.\d+T\d+)?", name))
             if is_history and not re.search(r"\n[ \t\r]*\n", text):
-                return Format(self.ads, _ads, always_ended=True)
+                return Format(
+                    self.ads, _ads, lambda _, rest: bool(_LAST_BANNER.search(rest)), always_ended=True
+                )
             return Format(self.ads, _ads, _like_the_last_ad)
         if re.match(r"[\d_+]+\|", line) and line.count("|") == APELS_COLUMNS.count("|"):
             return self._sacct(APELS_COLUMNS)
@@ -143,7 +148,5 @@ class Formats:
         return Format(
             lambda piece: harvest_of(columns.records(_text(piece)), self._slurm),
             whole,
-            lambda _, rest: (
-                columns.last in ("state", "exitcode", "") and "jobid" in columns.fields(_text(rest))
-            ),
+            lambda _, rest: columns.is_complete(_text(rest)),
         )

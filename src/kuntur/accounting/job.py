@@ -1,7 +1,6 @@
 """What one source says of one job, and what cannot be true of any."""
 
 import hashlib
-import re
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -15,8 +14,8 @@ NEVER_RAN, NOT_ENDED = "never ran", "not ended"
 _DAY = 86400
 _YEAR_2000 = 946_684_800
 _CORES_IN_A_NODE, _NODES = 4096, 100_000
+_NO_ID = frozenset(["", "none", "null"])
 _UNASKED_CORES = 512  # a job may use more than it asked for
-_ID = re.compile(r"(?!(?i:none|null)\Z)[!-$&-~][ -$&-~]{0,254}")
 
 
 class Source(IntEnum):
@@ -121,4 +120,12 @@ def flaw(job: Job, latest: float) -> str:
         return f"a wall time of {wall:,} s is impossible in {end - start:,} s"
     if not NOT_MEASURED <= cpu <= (wall + 60) * (cores + _UNASKED_CORES):
         return f"a CPU time of {cpu:,} s is impossible in a wall time of {wall:,} s"
-    return "" if _ID.fullmatch(name) else "its id is not 1 to 255 characters of ASCII without %"
+    # APEL's server takes "none" and "null" for no id.
+    if (
+        len(name) > 255
+        or not (name.isascii() and name.isprintable())
+        or "%" in name
+        or name.lower() in _NO_ID
+    ):
+        return "its id is not 1 to 255 characters of ASCII without %"
+    return ""

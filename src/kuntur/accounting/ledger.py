@@ -9,6 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from kuntur.accounting.config import AccountingConfig
 from kuntur.accounting.job import ALLOCATION, Job, Traits
 from kuntur.accounting.merge import merged
@@ -30,7 +32,7 @@ INSERT INTO totals
 SELECT strftime('%Y-%m', end, 'unixepoch'), traits, :sign * count(*), :sign * sum(wall), :sign * sum(max(cpu, 0)),
     :sign * sum(wall * (cpu >= 0)), :sign * sum(validating), :sign * sum(working), :sign * sum(draining),
     min(number), max(:news, max(number))
-FROM jobs WHERE {} GROUP BY traits, end / 86400
+FROM jobs WHERE {} GROUP BY 1, 2
 ON CONFLICT DO UPDATE SET jobs = jobs + excluded.jobs, wall = wall + excluded.wall, cpu = cpu + excluded.cpu,
     measured_wall = measured_wall + excluded.measured_wall, validating = validating + excluded.validating,
     working = working + excluded.working, draining = draining + excluded.draining,
@@ -42,10 +44,15 @@ _AMONG = "IN (SELECT value FROM json_each(:some))"
 class Ledger:
     def __init__(self, folder: Path, config: AccountingConfig) -> None:
         self.folder, self.config = folder, config
-        self.db = open_store(folder / FILE, MIGRATIONS)
+        try:
+            with FileLock(folder / "opening", mode=0o600):  # the service and a command may both be the first
+                self.db = open_store(folder / FILE, MIGRATIONS)
+        except sqlite3.DatabaseError as error:
+            raise KunturError(f"cannot open {folder / FILE}: {error}") from None
         self.db.row_factory = None
         self.db.execute("PRAGMA wal_autocheckpoint = 8000")
         self._strength = Strength(config)
+        self._tallied = 0  # in a transaction, jobs above this number are not yet in the totals
         self._traits_id = lru_cache(maxsize=50_000)(self._find_traits)
         self._scored_id = lru_cache(maxsize=50_000)(self._score)
         self.traits = lru_cache(maxsize=50_000)(self._load_traits)
@@ -55,7 +62,9 @@ class Ledger:
         try:
             with self.db:
                 self.db.execute("BEGIN IMMEDIATE")
+                self._tallied = self.last_number
                 yield
+                self._tally("number > :some", self._tallied, +1)
         except BaseException as error:
             for cache in (self._traits_id, self._scored_id, self.traits):
                 cache.cache_clear()
@@ -84,10 +93,9 @@ class Ledger:
 
     def add(self, jobs: Sequence[Job]) -> Counter[str]:
         """How many were new, changed a job, or were known. Within a transaction."""
-        before, scored, listed = self.last_number, self._scored_id, self._strength.listed
+        scored, listed = self._scored_id, self._strength.listed
         rows = [(job[0], scored(job[1], listed(job[2])), *job[2:]) for job in jobs]
         new = self.db.executemany(_INSERT, rows).rowcount if rows else 0
-        self._tally("number > :some", before, +1)
         changed = self._merge(jobs) if new < len(jobs) else 0
         return Counter(new=new, changed=changed, known=len(jobs) - new - changed)
 
@@ -150,9 +158,9 @@ class Ledger:
             ):
                 numbers.append(number)
                 rows.append((top + len(numbers), *row))
-        self._tally(f"number {_AMONG}", json.dumps(numbers), -1, news=top + 1)
+        counted = [number for number in numbers if number <= self._tallied]
+        self._tally(f"number {_AMONG}", json.dumps(counted), -1, news=top + 1)
         self.db.executemany(f"REPLACE INTO jobs VALUES (?, {', '.join('?' * len(Job._fields))})", rows)
-        self._tally("number > :some", top, +1)
         return len(rows)
 
     def _tally(self, condition: str, some: object, sign: int, news: int = 0) -> None:

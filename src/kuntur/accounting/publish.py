@@ -15,9 +15,13 @@ from kuntur.core.commands import output_of
 from kuntur.core.units import plural
 
 _MESSAGES_AT_ONCE = 20
-_JOBS = """
-SELECT number, traits, id, start, end, wall, max(cpu, 0), memory, virtual_memory FROM jobs
-WHERE number > ? AND number <= ? AND end >= ? AND end < ? ORDER BY number LIMIT ?
+_OWN_LINES = (
+    "LocalJobId: %s\nStartTime: %d\nEndTime: %d\nWallDuration: %d\nCpuDuration: %d\nMemoryReal: %d\n"
+    "MemoryVirtual: %d\n%s"
+)
+_JOBS = f"""
+SELECT number, traits, printf('{_OWN_LINES}', id, start, end, wall, max(cpu, 0), memory, virtual_memory, '{END}')
+FROM jobs WHERE number > ? AND number <= ? AND end >= ? AND end < ? ORDER BY number LIMIT ?
 """
 _MONTHS = f"""
 SELECT DISTINCT month FROM totals JOIN traits ON id = traits
@@ -117,12 +121,7 @@ class Publisher:
                     _JOBS, [after, top, period.since, period.until, limit]
                 ).fetchall()
                 after = rows[-1][0] if len(rows) == limit else top
-                records = (
-                    f"{shared}LocalJobId: {name}\nStartTime: {start}\nEndTime: {end}\nWallDuration: {wall}\n"
-                    f"CpuDuration: {cpu}\nMemoryReal: {real}\nMemoryVirtual: {virtual}\n{END}"
-                    for _, traits, name, start, end, wall, cpu, real, virtual in rows
-                    if (shared := self._shared(traits))
-                )
+                records = (shared + own for _, traits, own in rows if (shared := self._shared(traits)))
                 spool.write(self._apel.header("jobs"), records)
                 if moves_cursor:
                     self._ledger.note("sent jobs", after)

@@ -21,7 +21,7 @@ from kuntur.accounting.job import (
 
 _NO_TIME = ("", "unknown", "none")
 _NO_NODE = ("None assigned", "(null)")
-_OURS = re.compile(r"kuntur-[0-9a-f]{8}-([\w-]+)", re.ASCII)
+_OURS = re.compile(r"kuntur-[0-9a-f]{8}g?-([\w-]+)", re.ASCII)  # the instance or its gateway, and the tag
 _DURATION = re.compile(r"(?:(\d{1,9})-)?(?:(\d{1,9}):)?(\d{1,9}):(\d\d?(?:\.\d+)?)")
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?)([KMGT]?)", re.IGNORECASE)
 

@@ -40,12 +40,18 @@ class Columns:
         if missing := [name for name in _NEEDED if name.lower() not in self._names]:
             raise BadInputError(f"no column {', '.join(missing)} between bars; make it with: {SACCT_COMMAND}")
         self.has_names = "jobname" in self._names
-        self.last = self._names[-1]
         self._is_apels = header == APELS_COLUMNS
         self._id = self._names.index("jobid")
 
     def is_step(self, line: str) -> bool:
         return bool(_STEP.match("".join(line.split(self._separator)[self._id : self._id + 1]).strip()))
+
+    def is_complete(self, line: str) -> bool:
+        """Whether it counts the same, however its last column goes on."""
+        last, fields = self._names[-1], self.fields(line)
+        if last == "jobname" and last in fields:
+            return not "kuntur-".startswith(fields[last][:7])
+        return last in fields and last in ("state", "exitcode", "")
 
     def records(self, text: str) -> Iterator[tuple[Source, Fields]]:
         """A job's line, with the most memory that any of its steps used."""

@@ -26,6 +26,7 @@ class Books:
         if config.accounting is None:
             raise BadInputError("the configuration has no [accounting] section; add one")
         self._config, self._layout, self.section = config, layout, config.accounting
+        layout.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         layout.role("accounting").mkdir(mode=0o700, exist_ok=True)
         self.ledger = Ledger(layout.role("accounting"), self.section)
         entries = config.factory.entries if config.factory else {}

@@ -26,10 +26,7 @@ def accounting() -> None:
 
 def _books(context: Context) -> "Books":
     from kuntur.app.accounting_books import Books
-    from kuntur.app.prepare import claim_folder
 
-    if context.config.accounting:
-        claim_folder(context.layout.root)
     return Books(context.config, context.layout)
 
 
