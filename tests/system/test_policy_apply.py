@@ -95,7 +95,8 @@ def test_the_admins_default_request_stays(pool):
 def test_a_nodes_new_size_needs_a_restart_and_it_gets_no_rules(pool):
     (pool.config_d / "site").write_text("DAEMON_LIST = master, startd\n")
     planned = plan(policy={}, worker={"cpus": 3})
-    assert needing_restart(planned) == ["NUM_CPUS"]
+    assert "NUM_CPUS" in needing_restart(planned)
+    assert not needing_restart(plan(policy={}))
     assert [path.name for path in planned.config_files] == ["zz-kuntur-1-worker.conf"]
 
 

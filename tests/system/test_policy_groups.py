@@ -19,7 +19,7 @@ members = ["{analyst}"]
 [policy.groups.physics]
 admins = ["{manager}"]
 [policy.groups.physics.theory]
-share = "33.34%"
+share = "25%"
 unix_groups = ["{unix_group}"]
 [policy.groups.physics.detector]
 members = ["{analyst}"]
@@ -35,7 +35,7 @@ def policy_text():
 
 @pytest.fixture(scope="module")
 def pool(module_folder):
-    pool = PolicyPool(module_folder / "groups", WITH_NODE)
+    pool = PolicyPool(module_folder / "groups", WITH_NODE + "NUM_CPUS = 6\n")
     pool.apply(policy_text())
     with pool:
         eventually((pool.folder / "lock/policy.ready").exists)
@@ -61,18 +61,19 @@ def test_the_negotiator_honours_quotas_and_a_change_of_share(pool):
     user = pool.queue()
 
     def division():
-        """Of the 8 cores, when every group wants them all."""
+        """Of the 6 cores, when every group wants them all."""
         groups = "queue 9 group in (biology physics.theory physics.detector)"
         cluster = user.submit("accounting_group = $(group)", groups)
         running = ("condor_q", "-constraint", "JobStatus == 2", "-af", "AcctGroup")
-        counts = eventually(lambda: (now := Counter(user(*running).split())).total() == 8 and now)
+        counts = eventually(lambda: (now := Counter(user(*running).split())).total() == 6 and now)
         user("condor_rm", cluster)
-        eventually(lambda: user("condor_status", "-af", "Cpus").split() == ["8"])
+        eventually(lambda: user("condor_status", "-af", "Cpus").split() == ["6"])
         return counts
 
-    assert division() == {"biology": 2, "physics.theory": 2, "physics.detector": 4}
-    command_of(pool, "manager")("group", "share", "physics.theory", "83.34%")
-    assert division() == {"biology": 2, "physics.theory": 5, "physics.detector": 1}
+    assert division() == {"biology": 2, "physics.theory": 1, "physics.detector": 3}
+    command_of(pool, "manager")("group", "share", "physics.theory", "80%")
+    after = division()  # quotas of 3.2 and 0.8 leave a core over, which must not idle
+    assert (after["biology"], after["physics.theory"] >= 3) == (2, True)
 
 
 def test_an_admin_manages_their_own_groups_and_nothing_else(pool):

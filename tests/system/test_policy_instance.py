@@ -71,7 +71,7 @@ def test_the_planner_passes_over_pilots_that_are_too_short(make_grid):
         assert [entry["name"] for entry in answer["entries"] if entry["can_run"]] == able
 
 
-def test_a_change_reaches_every_schedd_of_a_shared_pool_and_outlives_a_restart(make_grid, open_folder):
+def test_a_change_reaches_every_schedd_of_a_shared_pool_and_outlives_a_restart(open_folder, make_grid):
     needs_root("to have several users")
     config = '[pool]\nusers = ["kuntur-test-*"]\nschedds = 2\n[policy.groups.physics]\n'
     grid = make_grid(config, open_folder / "shared")

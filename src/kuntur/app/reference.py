@@ -25,6 +25,7 @@ from kuntur.gateway.rte.config import RteConfig
 from kuntur.gateway.staging.config import StagingConfig
 from kuntur.policy.drain.config import DrainConfig
 from kuntur.policy.kerberos.config import KerberosConfig
+from kuntur.policy.rules.config import Group, PolicyConfig, Unit
 from kuntur.policy.schedds.config import ScheddsConfig, ZooKeeperConfig
 from kuntur.policy.worker.config import Benchmark as WorkersBenchmark
 from kuntur.policy.worker.config import WorkerConfig
@@ -80,6 +81,9 @@ _TABLES: list[tuple[str, type[BaseModel], Iterable[str]]] = [
     ("`[[gateway.callouts]]`", Callout, ()),
     ("`[gateway.rte]`", RteConfig, ()),
     ("`[gateway.staging]`", StagingConfig, ()),
+    ("`[policy]`", PolicyConfig, ()),
+    ("`[policy.unit]`", Unit, ()),
+    ("`[policy.groups.NAME]`", Group, ()),
     ("`[schedds]`", ScheddsConfig, ()),
     ("`[schedds.zookeeper]`", ZooKeeperConfig, ()),
     ("`[kerberos]`", KerberosConfig, ()),

@@ -38,7 +38,7 @@ def _change(context: Context, done: str, **edit: object) -> None:
 
 def _quota(group: dict[str, Any]) -> str:
     quota = format_share(group["share"]) if group["cores"] is None else f"{group['cores']} cores"
-    return quota + " (set by an admin)" * group["share_changed"]
+    return f"{quota} (set by an admin)" if group["share_changed"] else quota
 
 
 @group.command("list")

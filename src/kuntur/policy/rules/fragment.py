@@ -65,7 +65,8 @@ def _for_schedd(config: PolicyConfig, host: Host) -> Fragment:
     if config.groups:
         file = host.folder / "groups.map"
         text = maps.map_text(Roster(config).member_map())
-        whole += Fragment(maps.map_knobs("SCHEDD", maps.GROUPS, file), {file: File(text)})
+        exact = render({"SCHEDD.CLAIM_PARTITIONABLE_LEFTOVERS": "false"}) * config.exact_quotas
+        whole += Fragment(maps.map_knobs("SCHEDD", maps.GROUPS, file) + exact, {file: File(text)})
     return whole
 
 

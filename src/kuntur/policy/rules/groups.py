@@ -3,7 +3,7 @@
 from kuntur.pilot.knobs import render
 from kuntur.policy.rules.config import PolicyConfig
 from kuntur.policy.rules.maps import GROUPS, MEMBERS, NO_GROUP, looked_up
-from kuntur.policy.rules.roster import Roster
+from kuntur.policy.rules.roster import Roster, lineage
 from kuntur.policy.rules.terms import IS_PATTERN, change, check, extended, given, holds, locked, sentence
 
 # The negotiator takes all before the last dot for the group.
@@ -74,4 +74,7 @@ def quota_knobs(config: PolicyConfig) -> str:
         else:
             knobs[f"GROUP_QUOTA_{name}"] = group.cores
         knobs[f"GROUP_ACCEPT_SURPLUS_{name}"] = str(group.surplus).lower()
+        # Quotas are rounded down. Without this the cores left over would idle: in a small pool, all of them.
+        is_free = all(config.groups[each].surplus for each in lineage(name))
+        knobs[f"GROUP_AUTOREGROUP_{name}"] = str(is_free).lower()
     return extended("GROUP_NAMES", *config.groups) + render(knobs)

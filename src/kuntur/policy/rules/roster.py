@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from fractions import Fraction
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -92,11 +93,11 @@ class Roster:
         for name, group in self.groups.items():
             if group.cores is None:
                 families[parent_of(name)][name] = self.stated_share(name)
-        shares = {}
+        shares: dict[str, float] = {}
         for family in families.values():
-            stated = [share for share in family.values() if share is not None]
-            rest = max(1 - sum(stated), 0) / max(len(family) - len(stated), 1)
-            shares |= {name: round(rest if share is None else share, 9) for name, share in family.items()}
+            stated = [Fraction(str(share)) for share in family.values() if share is not None]
+            rest = float(max(1 - sum(stated), 0) / Fraction(max(len(family) - len(stated), 1)))
+            shares |= {name: rest if share is None else share for name, share in family.items()}
         return shares
 
     def manages(self, user: str, group: str) -> bool:
