@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import reduce
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 _FOLD = 0x2020202020202020  # sets the bit by which small letters differ from capitals
 _PREFIX = 5  # no wanted name is shorter
-_SPREAD = np.uint64(0x9E3779B97F4A7C15)
+_SPREAD = np.uint64(0x9E3779B97F << 64 - 8 * _PREFIX)  # its zeroes push the other bytes out
 _PADDING = b"\n\n" + b"\0" * 64
 _DIGITS = 15  # that a float holds exactly
 _POWERS = 10.0 ** np.arange(256)
@@ -20,11 +21,8 @@ _ASSIGNMENTS = re.compile(rb"^(\w+)[ \t]*=[ \t]*", re.MULTILINE)
 Indices = NDArray[np.intp]
 
 
-def _bytes_among(some: bytes) -> NDArray[np.bool_]:
-    return np.isin(np.arange(256), list(some))
-
-
-_ENDS_AN_AD, _IS_MARGIN, _ENDS_A_NAME = map(_bytes_among, (b"\n*", b" \t\r\xef", b" \t="))
+def _among(octets: NDArray[np.uint8], some: bytes) -> NDArray[np.bool_]:
+    return reduce(np.logical_or, (octets == each for each in some))
 
 
 def _word(text: bytes) -> tuple[np.uint64, np.uint64]:
@@ -33,9 +31,12 @@ def _word(text: bytes) -> tuple[np.uint64, np.uint64]:
     return np.uint64((int.from_bytes(text, "little") | _FOLD) & mask), np.uint64(mask)
 
 
-def _bucket(words: NDArray[np.uint64]) -> Indices:
-    folded = (words | np.uint64(_FOLD)) << np.uint64(64 - 8 * _PREFIX)
-    return ((folded >> np.uint64(24)) * _SPREAD >> np.uint64(48)).astype(np.intp)
+def _bucket(words: NDArray[np.uint64]) -> NDArray[np.int64]:
+    """A hash of how each begins, in 16 bits."""
+    folded = words | _FOLD
+    folded *= _SPREAD
+    folded >>= 48
+    return folded.view(np.int64)
 
 
 class Names:
@@ -64,12 +65,13 @@ class Ads:
         octets = np.frombuffer(text, np.uint8)
         words = np.ndarray((len(text) - 8,), "<u8", text, strides=(1,))  # the 8 bytes from each place on
         ends = np.flatnonzero(octets == ord("\n"))
-        starts = np.concatenate(([0], ends[:-1] + 1))
+        starts = np.zeros_like(ends)
+        np.add(ends[:-1], 1, out=starts[1:])
         heads = words[starts]
         firsts = heads.astype(np.uint8)
-        if not tidied and _IS_MARGIN.take(firsts).any():
+        if not tidied and _among(firsts, b" \t\r\xef").any():
             return False
-        breaks = np.flatnonzero(_ENDS_AN_AD.take(firsts))
+        breaks = np.flatnonzero(_among(firsts, b"\n*"))
         beginnings = np.concatenate(([0], breaks[:-1] + 1))
         beginnings, breaks = beginnings[beginnings < breaks], breaks[beginnings < breaks]
         self._spans = starts[beginnings], starts[breaks]
@@ -78,12 +80,13 @@ class Ads:
         candidates = np.flatnonzero(groups != 0)
         candidates = candidates.take(groups.take(candidates).argsort(kind="stable"))
         bounds = np.searchsorted(groups.take(candidates), np.arange(len(names.groups) + 2)).tolist()
-        owners = np.repeat(np.arange(len(breaks) + 1), np.diff(breaks, prepend=0, append=len(starts)))
+        sizes = np.diff(breaks, prepend=0, append=len(starts))
+        owners = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
         for group, members in names.groups.items():
             alike = candidates[bounds[group] : bounds[group + 1]]
             places = starts.take(alike)
             for name, spelling in members if len(alike) else ():
-                lines = alike[_ENDS_A_NAME.take(octets[len(name) :].take(places))]
+                lines = alike[_among(octets[len(name) :].take(places), b" \t=")]
                 at = starts.take(lines)
                 for offset, word, mask in reversed(spelling):  # names that begin alike differ at the end
                     if len(at) and not (is_same := (words[at + offset] | _FOLD) & mask == word).all():

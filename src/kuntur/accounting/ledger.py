@@ -6,6 +6,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,8 @@ AT_ONCE = 20_000
 
 _TRAITS = (*Traits._fields, *Score._fields)
 _COLUMNS = ", ".join(Job._fields)
-_INSERT = f"INSERT OR IGNORE INTO jobs ({_COLUMNS}) VALUES ({', '.join('?' * len(Job._fields))})"
+_ROW = f"({', '.join('?' * len(Job._fields))})"
+_ROWS_IN_A_STATEMENT = 50  # it saves a third of the time of one for each
 _TALLY = """
 INSERT INTO totals
 SELECT strftime('%Y-%m', end, 'unixepoch'), traits, :sign * count(*), :sign * sum(wall), :sign * sum(max(cpu, 0)),
@@ -95,7 +97,12 @@ class Ledger:
         """How many were new, changed a job, or were known. Within a transaction."""
         scored, listed = self._scored_id, self._strength.listed
         rows = [(job[0], scored(job[1], listed(job[2])), *job[2:]) for job in jobs]
-        new = self.db.executemany(_INSERT, rows).rowcount if rows else 0
+        new = 0
+        for some in (
+            rows[at : at + _ROWS_IN_A_STATEMENT] for at in range(0, len(rows), _ROWS_IN_A_STATEMENT)
+        ):
+            insert = f"INSERT OR IGNORE INTO jobs ({_COLUMNS}) VALUES {', '.join([_ROW] * len(some))}"
+            new += self.db.execute(insert, [*chain.from_iterable(some)]).rowcount
         changed = self._merge(jobs) if new < len(jobs) else 0
         return Counter(new=new, changed=changed, known=len(jobs) - new - changed)
 
