@@ -43,6 +43,7 @@ def test_a_remote_worker_is_drained_for_a_job_in_the_second_schedd(open_folder):
         ]
         hub.tool("condor_rm", f"{stream}.1")
         eventually(lambda: hub.ads("condor_q", *second)[0]["JobStatus"] == RUNNING)
-        assert hub.states(stream) == [1] * 4
+        eventually(lambda: hub.states(stream) == [1] * 4)
+        assert not any(ad["NumJobStarts"] for ad in hub.ads("condor_q", stream))
         eventually(lambda: slot()["KunturDrainUntil"] == 0)
         assert hub.pid("drain")
