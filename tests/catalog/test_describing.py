@@ -45,7 +45,7 @@ def test_a_queue_has_the_nodes_of_its_partitions_that_meet_its_constraint():
     both = survey(partition="a,b")
     assert (both.nodes, both.walltime) == ({Shape(8, 1000): 1, Shape(16, 2000): 1}, 86400)
     assert survey(constraint="new&fast").cores == survey(constraint="old|new&fast").cores == {"n2": 16}
-    with pytest.raises(CommandError, match="no partition b that is up, with nodes for old"):
+    with pytest.raises(CommandError, match="no partition b with nodes for old"):
         survey(partition="b", constraint="old")
 
 

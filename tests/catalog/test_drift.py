@@ -40,6 +40,7 @@ def with_(*resources):
         (with_(replace(NODES, queue="long", name="long")), "queue", "gone"),
         (with_(replace(NODES, name="grid-64c"), replace(NODES, name="grid-2c", cpus=2)), "", ""),
         (with_(Resource("p", "", 16, 16_000, walltime=24 * HOUR, is_pilot=True)), "cpus", "gone"),
+        (with_(replace(NODES, closed=True)), "queue", "queue"),
         (with_(), "gone", "gone"),
         (replace(SITE, absent=True), "absent", "absent"),
         (replace(SITE, doors=("condor ce ce:9620",)), "address", "address"),

@@ -103,6 +103,10 @@ def test_arcinfo_reads_it(world):
     needs_programs("arcinfo")
     said = world.site.arc("arcinfo", "-l", world.site.url)
     assert "Total logical CPUs: 25" in said
+    job = '&(executable="/bin/true")(queue="grid")(memory=4000)'  # more than the first queue's node has
+    assert "Job description to be sent" in world.site.arc(
+        "arcsub", "-x", "-C", world.site.url, "-T", "arcrest", "-e", job
+    )
     assert re.search(r"Name: quick\n(.+\n)*?\s*Max wall-time: 10 minutes", said)
 
 
@@ -131,17 +135,20 @@ def test_a_refresh_follows_the_batch_system_keeps_the_last_answer_and_writes_not
     gateway = psutil.Process(world.site.pid("gateway"))
     try:
         before = written()
-        slurm("scontrol", "update", "PartitionName=short", "MaxTime=20")
-        eventually(lambda: world.resources()["quick"].walltime == 1200)
+        slurm("scontrol", "update", "PartitionName=short", "MaxTime=20", "State=DOWN")
+        eventually(lambda: (quick := world.resources()["quick"]).walltime == 1200 and quick.closed)
         assert written() == before
 
-        slurm("scontrol", "update", "PartitionName=short", "State=DOWN")
+        slurm("scontrol", "update", "NodeName=node", "ActiveFeatures=grid", "AvailableFeatures=grid")
         eventually(lambda: any("quick is described as it last was" in each for each in world.problems()))
         heard = world.central.sites()["north"].heard
         eventually(lambda: world.central.sites()["north"].heard > heard)
         assert (world.resources()["quick"].cpus, world.resources()["quick"].walltime) == (4, 1200)
     finally:
         slurm("scontrol", "update", "PartitionName=short", "MaxTime=10", "State=UP")
+        slurm(
+            "scontrol", "update", "NodeName=node", "AvailableFeatures=grid,cvmfs", "ActiveFeatures=grid,cvmfs"
+        )
     eventually(lambda: not world.problems())
 
 

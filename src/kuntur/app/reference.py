@@ -12,6 +12,7 @@ from kuntur.accounting.config import AccountingConfig, Benchmark, Schedd
 from kuntur.app.network import NetworkConfig
 from kuntur.auth.config import CalloutConfig, IdentityConfig, IssuerConfig, MapRule
 from kuntur.batch.backend import Options, backend_class
+from kuntur.catalog.config import Approved, CatalogConfig, Facts, Nodes, QueueFacts, SiteFacts
 from kuntur.condor.config import CondorConfig
 from kuntur.condor.pilot_keys import File, Script
 from kuntur.core.accounts import AccountsConfig
@@ -81,6 +82,11 @@ _TABLES: list[tuple[str, type[BaseModel], Iterable[str]]] = [
     ("`[[gateway.callouts]]`", Callout, ()),
     ("`[gateway.rte]`", RteConfig, ()),
     ("`[gateway.staging]`", StagingConfig, ()),
+    ("`[gateway.describe]`", SiteFacts, ()),
+    ("`[gateway.queues.NAME.describe]`", QueueFacts, Facts.model_fields),
+    ("One of its `nodes = [{ ... }]`", Nodes, ()),
+    ("`[catalog]`", CatalogConfig, ()),
+    ("`[catalog.approved.ENTRY]`", Approved, ()),
     ("`[policy]`", PolicyConfig, ()),
     ("`[policy.unit]`", Unit, ()),
     ("`[policy.groups.NAME]`", Group, ()),

@@ -34,14 +34,17 @@ class Survey:
     cores: Mapping[str, int] = field(default_factory=dict)  # by node, for queues may overlap
     walltime: int | None = None
     whole_nodes: bool = False
+    closed: bool = False  # by the batch system's admin
 
 
 def _slurm(slurm: Slurm) -> list[Queue]:
     """The partitions that are up, and open to this user's groups."""
-    return _partitions(slurm, slurm.call("sinfo", *_EACH_NODE).splitlines())
+    found = _partitions(slurm, slurm.call("sinfo", *_EACH_NODE).splitlines())
+    return [queue for queue, is_up in found if is_up]
 
 
-def _partitions(slurm: Slurm, lines: list[str], *options: str) -> list[Queue]:
+def _partitions(slurm: Slurm, lines: list[str], *options: str) -> list[tuple[Queue, bool]]:
+    """Each with whether it is up."""
     nodes: dict[str, Counter[Shape]] = defaultdict(Counter)
     for line in lines:
         partition, cpus, memory, gres, *_ = line.split("|")
@@ -50,9 +53,9 @@ def _partitions(slurm: Slurm, lines: list[str], *options: str) -> list[Queue]:
     listing = slurm.call("scontrol", *options, "--oneliner", "show", "partition").splitlines()
     partitions = [dict(re.findall(r"(\w+)=(\S*)", line)) for line in listing]
     return [
-        _partition(facts, nodes[facts["PartitionName"]])
+        (_partition(facts, nodes[facts["PartitionName"]]), facts.get("State") == "UP")
         for facts in partitions
-        if facts.get("State") == "UP" and facts["PartitionName"] in nodes
+        if facts.get("PartitionName") in nodes
     ]
 
 
@@ -93,16 +96,15 @@ def _survey_slurm(slurm: Slurm) -> Survey:
     constraint, named = slurm.options.constraint or "", slurm.options.partition
     rows = (line.split("|") for line in slurm.call("sinfo", "--all", *_EACH_NODE).splitlines())
     fitting = [row for row in rows if _has_features(constraint, row[-1].strip().split(","))]
-    queues = {
-        queue.name: queue
-        for queue in _partitions(slurm, ["|".join(row) for row in fitting], "--all")
+    found = [
+        (queue, is_up)
+        for queue, is_up in _partitions(slurm, ["|".join(row) for row in fitting], "--all")
         if (queue.name in named.split(",") if named else queue.is_default)
-    }
+    ]
+    queues = {queue.name: queue for queue, _ in found}
     if not queues:
         which = f"partition {named}" if named else "default partition"
-        raise CommandError(
-            f"Slurm has no {which} that is up{constraint and f', with nodes for {constraint}'}"
-        )
+        raise CommandError(f"Slurm has no {which} with nodes{constraint and f' for {constraint}'}")
     nodes: Counter[Shape] = Counter()
     for queue in queues.values():
         nodes |= Counter(queue.nodes)  # not a sum, for partitions share nodes
@@ -112,6 +114,7 @@ def _survey_slurm(slurm: Slurm) -> Survey:
         {row[4]: int(row[1]) for row in fitting if row[0] in queues},
         max(filter(None, limits)) if all(limits) else None,
         all(queue.whole_nodes for queue in queues.values()),
+        closed=not any(is_up for _, is_up in found),
     )
 
 

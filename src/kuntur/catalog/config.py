@@ -49,11 +49,11 @@ class Facts(Section):
     platform: Name | None = None
     """As `uname -m` prints it on the nodes. Default: this host's."""
     benchmark: Benchmark | None = None
-    """Such as `{ type = "hepscore23", per_core = 14.5 }`."""
+    """Such as `{ type = "hepscore23", per_core = 14.5 }`. The other types are `hepspec` and `si2k`."""
 
 
 class QueueFacts(Facts):
-    """What is published of one queue, in place of what its batch system and `[gateway.describe]` say."""
+    """What is published of one queue. It also takes `vos`, `os`, `platform` and `benchmark`, as above."""
 
     nodes: Annotated[tuple[Nodes, ...], Field(max_length=50)] = ()
     """Default: the batch system's. With them, the batch system is not asked."""
@@ -92,7 +92,7 @@ class Approved(Section):
     walltime: Annotated[int, Field(ge=0)] = 0
     """In seconds; 0 is no limit."""
     vos: tuple[Line, ...] = ()
-    """None is all."""
+    """Empty is all."""
 
 
 class CatalogConfig(Section):

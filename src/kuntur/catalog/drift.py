@@ -127,7 +127,7 @@ def _differences(aim: Aim, claimants: list[Listing]) -> Iterator[tuple[str, str]
 
 
 def _compared(aim: Aim, resource: Resource) -> dict[str, str]:
-    found = {}
+    found = {"queue": f"the site has closed {resource.queue}"} if resource.closed else {}
     for key, show in _SIZES.items():
         asked, offered, was = getattr(aim, key), getattr(resource, key), getattr(aim.approved, key, None)
         if not offered and key in ("cpus", "memory"):

@@ -104,24 +104,24 @@ def _endpoint(site: Site, door: str, shares: list[Share], for_arc: bool) -> Enti
     return Entity("ComputingEndpoint", endpoint, inherited, own, [access])
 
 
-def _environments(site: Site, share: Share) -> Iterator[Entity]:
-    system = re.fullmatch(r"(.*?)[ -]*([\d.]*)", share.os)
-    for kind in share.nodes if system else ():
+def _environments(site: Site, share: Share, for_arc: bool) -> Iterator[Entity]:
+    (system, version), *_ = re.findall(r"^(.*?)[ -]*([\d.]*)$", share.os)
+    for kind in share.nodes:
         key = (share.name, f"{kind.cpus}c-{kind.memory}m-{kind.gpus}gpu")
         own = {
             "Platform": {"x86_64": "amd64"}.get(share.platform, share.platform),
             "TotalInstances": kind.count,
             "LogicalCPUs": kind.cpus,
-            "MainMemorySize": kind.memory or share.max_memory,
+            # ARC's client would hold the jobs of every queue to the first that it finds, and not to their limits.
+            "MainMemorySize": None if for_arc else kind.memory,
             "OSFamily": "linux",
-            "OSName": system and system[1].lower(),
-            "OSVersion": system and system[2],
+            "OSName": system.lower(),
+            "OSVersion": version,
             "ConnectivityIn": "undefined",
             "ConnectivityOut": "undefined",
         }
-        if own["MainMemorySize"]:  # GLUE2 requires it, and ARC's client would take a 0 at its word
-            environment = _id(site, "ExecutionEnvironment", *key)
-            yield Entity("ExecutionEnvironment", environment, {}, own, _benchmarks(site, share, *key))
+        environment = _id(site, "ExecutionEnvironment", *key)
+        yield Entity("ExecutionEnvironment", environment, {}, own, _benchmarks(site, share, *key))
 
 
 def _benchmarks(site: Site, share: Share, *key: str) -> list[Entity]:
@@ -142,7 +142,7 @@ def _shares(site: Site, share: Share, links: dict[str, list[str]], for_arc: bool
             "DefaultWallTime": share.default_walltime,
             **(_ARC_LIMITS if for_arc else {}),
             **{key: value for key, value in limits.items() if value},
-            "ServingState": _serving(site),
+            "ServingState": "closed" if share.closed else _serving(site),
             **_counts(jobs),
         }
         key = f"{vo}:{name}" if vo else name  # another queue may have this very name
@@ -156,7 +156,7 @@ def _service(site: Site, doors: list[str], shares: list[Share], for_arc: bool) -
     endpoints = [_endpoint(site, door, shares, for_arc) for door in doors]
     children, environments = list(endpoints), []
     for share in shares:
-        environments += (own := list(_environments(site, share)))
+        environments += (own := list(_environments(site, share, for_arc)))
         links = {"ComputingEndpoint": [e.id for e in endpoints], "ExecutionEnvironment": [e.id for e in own]}
         children += _shares(site, share, links, for_arc)
     applications = [

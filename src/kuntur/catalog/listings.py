@@ -72,6 +72,7 @@ def _resource(entry: dict[str, Any]) -> Resource:
         total_cpus=_number(entry.get("kunturtotalcpus")),
         memory_per_cpu=_number(entry.get("kunturmemorypercpu")),
         whole_node=entry.get("wholenode") is True,
+        closed=entry.get("kunturclosed") is True,
         os=_text(entry.get("os")),
         is_pilot=entry.get("ispilotentry") is True,
         max_pilots=_number(entry.get("maxpilots")),

@@ -19,6 +19,7 @@ class Resource:
     total_cpus: int = 0  # of all its nodes
     memory_per_cpu: int = 0  # that its nodes have, whatever the limits
     whole_node: bool = False
+    closed: bool = False  # its partition is not up
     os: str = ""
     # An HTCondor-CE's admin may say more.
     is_pilot: bool = False  # then its sizes are those of the pilot that the site wants
@@ -55,6 +56,7 @@ class Share:
     name: str
     batch_system: str
     listed: bool
+    closed: bool
     max_cpus: int | None
     max_memory: int | None
     max_walltime: int | None

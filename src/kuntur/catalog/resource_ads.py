@@ -37,6 +37,7 @@ def _entry(resource: Resource) -> dict[str, object]:
         "AllowedVOs": resource.vos,
         "WholeNode": resource.whole_node,
         "OS": resource.os,
+        "KunturClosed": resource.closed,
         "KunturTotalCPUs": resource.total_cpus,
         "KunturMemoryPerCPU": resource.memory_per_cpu,
     }

@@ -31,6 +31,7 @@ ATTRIBUTES: dict[str, Callable[[Listing, Resource], Value]] = {
     "AllowedVOs": lambda _, each: Expr(f"{{{', '.join(map(literal, each.vos))}}}"),
     "TotalCPUs": lambda _, each: each.total_cpus or None,
     "WholeNode": lambda _, each: each.whole_node,
+    "Closed": lambda _, each: each.closed,
     "OS": lambda _, each: each.os,
     "IsPilotEntry": lambda _, each: each.is_pilot,
     "MaxPilots": lambda _, each: each.max_pilots or None,

@@ -87,7 +87,7 @@ def _row(site: Listing, each: Resource) -> list[object]:
         format_size(each.memory) if each.memory else "?",
         each.gpus or "",
         format_duration(each.walltime) if each.walltime else "any",
-        site.state,
+        "closed" if each.closed and not site.absent else site.state,
         ", ".join(each.vos) or "all",
     ]
 

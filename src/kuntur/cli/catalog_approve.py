@@ -17,7 +17,7 @@ from kuntur.catalog.proposal import changed_keys, new_keys, plain_name
 from kuntur.cli.catalog_line import line_of
 from kuntur.cli.context import DEFAULT_FILE, Context
 from kuntur.cli.entry_add import Tables, appended, given_keys, rewrite, spelled
-from kuntur.cli.output import json_option, say, show, show_json, show_table
+from kuntur.cli.output import agreed, json_option, say, show, show_json, show_table
 from kuntur.core.errors import BadInputError, KunturError
 from kuntur.core.section import plain_key
 from kuntur.core.spelling import nearest
@@ -92,9 +92,9 @@ def approve(
     show(tomlkit.dumps(tables).strip())
     if site.absent:
         say(f"warning: {site.site} has stopped reporting")
-    if not dry_run and (
-        yes or not sys.stdin.isatty() or click.confirm("Approve this?", abort=True, err=True)
-    ):
+    if not dry_run:
+        if not yes and sys.stdin.isatty() and not agreed("Approve this?"):
+            raise KunturError("nothing was approved")
         file = context.config_file or DEFAULT_FILE
         for warning in rewrite(file, _merged(file.read_bytes(), tables), "So nothing was approved."):
             say(f"warning: {warning}")

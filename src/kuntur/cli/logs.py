@@ -47,6 +47,8 @@ def logs(context: Context, names: tuple[str, ...], lines: int, follow: bool, as_
             for name in ("master", "collector", "schedd")
         }
         files["audit"] = Audit(instance.gateway_premises.state).file
+    if instance.config.catalog and instance.config.catalog.is_central:
+        files["catalog"] = layout.logs / "CatalogLog"
     if instance.config.worker:
         files |= {
             "worker": layout.worker_logs / "StartLog",

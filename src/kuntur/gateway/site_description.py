@@ -96,11 +96,20 @@ class SiteDescription:
         named = next(each for each in (own.vos, common.vos, self._issuers_vos()) if each is not None)
         vos, system = tuple({vo.lower(): vo for vo in named}.values()), own.os or common.os or ""
         walltime = least(own.walltime or survey.walltime, queue.max_walltime)
-        resource = Resource(name, name, walltime=walltime, vos=vos, whole_node=survey.whole_nodes, os=system)
+        resource = Resource(
+            name,
+            name,
+            walltime=walltime,
+            vos=vos,
+            whole_node=survey.whole_nodes,
+            os=system,
+            closed=survey.closed,
+        )
         return Share(
             name=name,
             batch_system=batch_name(queue.kind),
             listed=own.listed,
+            closed=survey.closed,
             max_cpus=queue.max_cpus,
             max_memory=queue.max_memory,
             max_walltime=walltime or None,
