@@ -1,5 +1,7 @@
 """An instance with workers, asked through HTCondor's tools directly: a call of the command costs ten times as much."""
 
+import shlex
+
 from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout
 from kuntur.condor.adfiles import parse_ads
@@ -11,7 +13,8 @@ RUNNING, HELD = 2, 5
 
 def hog(megabytes, then="true"):
     """A job's line that holds that much memory of its own while `then` runs."""
-    return f"""/usr/bin/python3 -c 'import os, sys; held = b"x" * ({megabytes} << 20); os.system(sys.argv[1])' "{then}\""""
+    program = f'import os, sys; held = b"x" * ({megabytes} << 20); os.system(sys.argv[1])'
+    return shlex.join(["/usr/bin/python3", "-c", program, then])
 
 
 class Pool(Grid):

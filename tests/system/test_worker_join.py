@@ -17,6 +17,7 @@ from kuntur.policy.worker.cloud import schedd_rule
 
 OPEN_PORT = 9700
 NODE = '[Worker]  # kept\ncpus = 2\nlimits = "none"\nbenchmark.hepspec = 12.5\n'
+POOL = f'[pool]\n[network]\nhost = "{HUB}"\n[condor.settings]\nRECONNECT_BACKOFF_CEILING = 2\n'
 WHERE = "cat /proc/net/fib_trie"
 OPT_IN = "+WantExternalCloud = true"
 
@@ -27,7 +28,7 @@ def hub(module_folder):
     needs_programs("ip", "nft", "nsenter")
     with two_hosts() as (on_hub, on_worker), contextlib.ExitStack() as stack:
         refuse_inbound(on_worker, OPEN_PORT)
-        hub = Pool(module_folder / "hub", f'[pool]\n[network]\nhost = "{HUB}"\n', [*on_hub, COMMAND])
+        hub = Pool(module_folder / "hub", POOL, [*on_hub, COMMAND])
         stack.callback(hub.close)
 
         def node(name, config=NODE):
@@ -65,9 +66,10 @@ def as_cloud_node(hub, tmp_path):
 
 
 def test_a_node_joins_with_one_command_works_through_a_restart_and_is_revoked(hub, gate):
-    assert "no worker just now" in hub("why", first := hub.submit(WHERE))
+    first = hub.submit(WHERE)
+    assert "no worker just now" in hub("why", first)
     hub("worker", "token", "Node1")
-    node = hub.node("node1")
+    node = hub.node("node1", f"{NODE}[condor.settings]\nUPDATE_INTERVAL = 2\nCCB_RECONNECT_TIME = 1\n")
     assert "has joined" in node("worker", "join", hub.folder / "Node1.token")
     text = (node.folder / "kuntur.toml").read_text()
     assert text.startswith(NODE) and tomllib.loads(text)["Worker"]["token_file"] == "worker.token"

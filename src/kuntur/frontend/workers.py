@@ -112,13 +112,13 @@ def prospect(job: Ad, ads: Sequence[Ad], now: float) -> Prospect:
             )
     willing = able & _holds("MY.Start", workers, jobs, now)[:, 0]
     if not willing.any():
-        if all(ads[index].get("XBatch") is True for index in np.flatnonzero(able)):
+        if all(ads[index].get("XBatch") is True for index in np.flatnonzero(able).tolist()):
             return Prospect(False, False, _NO_OPT_IN)
         example = ads[int(able.argmax())]  # its START may change, as while it drains
         return Prospect(
             True, False, f"the START of {example['Name']} refuses it: {literal(example.get('Start'))[:300]}"
         )
-    for ad in (ads[index] for index in np.flatnonzero(willing)):
+    for ad in (ads[index] for index in np.flatnonzero(willing).tolist()):
         if ad.get("State") == "Unclaimed" and not ad.get("Draining") and (_amounts(ad) >= need).all():
             last = str(job.get("LastRejMatchReason", "")).strip()
             refusal = "" if last in ("", "no match found") else f". HTCondor last turned it down with: {last}"

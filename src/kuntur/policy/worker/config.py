@@ -72,6 +72,6 @@ class WorkerConfig(Section):
         if self.cloud and self.uid_domain:
             raise ValueError("a cloud node has none of the pool's accounts; drop uid_domain")
         for name in self.attrs:
-            if key := {"apelspecs": "benchmark", "xbatch": "cloud"}.get(name.lower()):
-                raise ValueError(f"attrs.{name} is set from {key}; use that key")
+            if own := {"apelspecs": "benchmark", "xbatch": "cloud"}.get(name.lower()):
+                raise ValueError(f"attrs.{name} is set from {own}; use that key")
         return self

@@ -30,6 +30,7 @@ _AUTHENTICATED = (
     "env",
     "_CONDOR_SEC_CLIENT_AUTHENTICATION=PREFERRED",
 )  # this tool does not ask for it by itself
+_RUN = 'strcat(GlobalJobId, " on ", Name)'
 _FACTS = ("Name", "GlobalJobId", "Cpus", "Memory", "TotalMemory")
 
 
@@ -95,7 +96,8 @@ class Warden:
                 self._node_memory = whole(ad["TotalMemory"]) * MB
                 size = (max(whole(ad["Cpus"]), 1), whole(ad["Memory"]) * MB, self._node_memory)
                 self._jobs[pid] = self._kind(pid, *size, self._settings.is_hard)
-                self._ids[pid] = str(ad["GlobalJobId"])
+                # With the slot, for a job that is released may start anew before its last starter has gone.
+                self._ids[pid] = f"{ad['GlobalJobId']} on {ad['Name']}"
                 _confine(self._jobs[pid])
 
     def _judge(self) -> None:
@@ -126,8 +128,7 @@ class Warden:
     def _tell_startd(self) -> None:
         """Every slot gets the same expression, which picks out its own job's verdict."""
         cases = (
-            f"GlobalJobId =?= {literal(self._ids[p])} ? {literal(why)} : "
-            for p, why in self._verdicts.items()
+            f"{_RUN} =?= {literal(self._ids[p])} ? {literal(why)} : " for p, why in self._verdicts.items()
         )
         file = self._settings.locks / "limits.ad"
         write_atomically(file, f"{VERDICT} = {''.join(cases)}undefined\n")
