@@ -59,13 +59,13 @@ _KDC_CONF = """
 class Kdc:
     """`folder` must be open to all accounts."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, realm=REALM):
         self.folder, self.private, self.conf = folder, folder / "private", folder / "krb5.conf"
         self.private.mkdir(parents=True)
         self.private.chmod(0o700)
         self.port = free_port("127.0.0.1", set())
         self.service_port = free_port("127.0.0.1", {self.port})
-        values = {"realm": REALM, "folder": folder, "port": self.port}
+        values = {"realm": realm, "folder": folder, "port": self.port}
         self.conf.write_text(_CONF.format(**values))
         (self.private / "kdc.conf").write_text(_KDC_CONF.format(**values))
         self.env = {"PATH": "/usr/bin:/bin", "KRB5_CONFIG": str(self.conf)}
@@ -76,7 +76,7 @@ class Kdc:
         uses += ["keyUsage=digitalSignature"]
         self._certificate("kdc", *signed, *(word for use in uses for word in ("-addext", use)))
         self._run("kdb5_util", "create", "-s", "-P", os.urandom(8).hex())
-        self.keytab, self._storage_keytab = self.add_key(SERVICE), self.add_key("storage/localhost")
+        self.keytab, self._storage_keytab = self.add_key("kuntur/batch"), self.add_key("storage/localhost")
 
     def _run(self, program, *words):
         argv = [find(program), *map(str, words)]
@@ -135,7 +135,8 @@ class Kdc:
     def visit(self):
         """A shell command that authenticates to the service and prints as whom, or fails."""
         client = f"gss-client -port {self.service_port} 127.0.0.1 storage@localhost hello"
-        return f"KRB5_CONFIG='{self.conf}' {client} 2>&1 | grep -A99 ' to \"storage' | grep -B99 'Signature verified' | grep -o '^\"[^\"]*\"'"
+        if_verified = "grep -B99 'Signature verified' | grep ' to \"storage' | cut -d' ' -f1"
+        return f"KRB5_CONFIG='{self.conf}' {client} 2>&1 | {if_verified}"
 
     def visitor(self, cache):
         """Whom the service takes the holder of that cache for."""

@@ -57,9 +57,12 @@ class User:
         asked, told = self.home / f"{name}.asked", self.home / f"{name}.told"
         script = f"""cp "${{KRB5CCNAME#FILE:}}" '{self.home}/{name}.first'
             while [ ! -e '{self.home}/{name}.end' ]; do
-              if [ -e '{asked}' ]; then rm '{asked}'; {self.kdc.visit} > seen; cp seen '{told}.new'; mv '{told}.new' '{told}'; fi
+              if [ -e '{asked}' ]; then
+                rm '{asked}'; {self.kdc.visit} > '{told}.new'; mv '{told}.new' '{told}'
+              fi
               sleep 0.2
-            done"""
+            done; echo result > result"""
+        job = self.job(name, script, 'transfer_output_remaps = "result=renamed"')
 
         def visit():
             told.unlink(missing_ok=True)
@@ -67,7 +70,7 @@ class User:
             eventually(told.exists)
             return told.read_text().strip('"\n') or None
 
-        return self("condor_submit", "-terse", *options, self.job(name, script)).split()[0], visit
+        return self("condor_submit", "-terse", *options, job).split()[0], visit
 
 
 @pytest.fixture(scope="module")
@@ -87,11 +90,13 @@ def site(kdc, module_folder):
         worker_keytab=str(kdc.add_key("host/127.0.0.1")),
         ticket_life=LIFE,
         linger=4,
+        exempt=["*-robot"],
         hook=["sh", "-c", f"klist > {tokens}/$(id -un).new && mv {tokens}/$(id -un).new {tokens}/$(id -un)"],
         end_hook=["sh", "-c", f"rm -f {tokens}/$(id -un)"],
     )
     config = {"pool": {"users": ["*"], "schedds": 2}, "worker": {"cpus": 4}, "kerberos": section}
-    grid = Grid(module_folder / "site", tomlkit.dumps(config))
+    config["condor"] = {"settings": {"DAGMAN_USE_STRICT": 0, "DAGMAN_USER_LOG_SCAN_INTERVAL": 1}}
+    grid = Grid(module_folder / "a site", tomlkit.dumps(config))
     try:
         grid("up")
         words = shlex.split(grid.attempt("env").stdout.replace(";", " "))
@@ -100,6 +105,7 @@ def site(kdc, module_folder):
         for user in grid.users:
             kdc.add_user(user.name, LIFE, RENEWABLE)
         grid.tokens, grid.kdc, grid.section = tokens, kdc, section
+        grid.variables = variables
         yield grid
     finally:
         grid.close()
@@ -125,6 +131,13 @@ def test_without_a_ticket_the_user_is_told_what_to_do(site):
     assert result.returncode == 1
     assert f"Run `kinit -f {stranger.principal}`" in result.stderr.decode()
     assert not stranger("condor_q", "-af", "ClusterId")
+
+
+def test_a_ticket_is_not_sent_to_an_output_destination(site):
+    _, stranger = site.users
+    job = stranger.job("away", "true", "+SendCredential = true\noutput_destination = file:///nonexistent")
+    result = stranger.attempt("env", "_CONDOR_SEC_CREDENTIAL_PRODUCER=", "condor_submit", job)
+    assert b"name your files in transfer_output_files" in result.stderr
 
 
 def test_a_job_with_no_stored_credential_is_held_until_there_is_one(site):
@@ -190,6 +203,8 @@ def test_jobs_outlive_both_limits_and_nobody_gets_the_ticket_of_another(site, kd
     assert ask_analyst() == analyst.principal  # its job is on the other schedd
     (analyst.home / "long.end").touch()
     eventually(lambda: not stored(site, analyst) and not stored(site, analyst, "worker"))
+    assert not list(analyst.home.glob("*.cc"))
+    assert (analyst.home / "renamed").read_text() == "result\n"
 
 
 _FROM_PYTHON = """
@@ -222,4 +237,10 @@ def test_dagman_and_python_bring_tickets_and_root_needs_none(site):
     for name in jobs:
         output = analyst.home / f"{name}.out"
         eventually(lambda output=output: output.exists() and analyst.principal in output.read_text())
-    assert "Not defined" in site("exec", "--", "condor_config_val", "SEC_CREDENTIAL_PRODUCER", status=1)
+    assert not site.attempt("exec", "--", "condor_config_val", "SEC_CREDENTIAL_PRODUCER").stdout.strip()
+
+
+def test_an_exempt_account_submits_without_a_ticket(site, module_folder):
+    robot = User("robot", site.kdc, module_folder, site.variables)
+    robot("condor_submit", robot.job("plain", "true", "hold = true"))
+    assert robot("condor_q", robot.name, "-af", "SendCredential") == "undefined\n"

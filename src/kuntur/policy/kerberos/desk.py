@@ -71,7 +71,11 @@ class Desk(socketserver.ThreadingTCPServer):
             super().__init__(address, socketserver.BaseRequestHandler)
         except OSError as error:
             raise KunturError(f"cannot listen on kerberos.port, {config.port}: {error.strerror}") from None
-        threading.Thread(target=self.serve_forever, args=(60,), daemon=True).start()
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def close(self) -> None:
+        self.shutdown()
+        self.server_close()
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
         addresses = list(self._callers.values())

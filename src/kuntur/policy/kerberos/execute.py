@@ -1,11 +1,13 @@
 """A worker's monitor. It holds only its host's key, and fetches the tickets of those whose jobs it runs."""
 
 import contextlib
-import pwd
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import cached_property
 from pathlib import Path
+
+import psutil
 
 from kuntur.core.errors import KunturError
 from kuntur.policy.kerberos.desk import ask
@@ -52,11 +54,20 @@ class ExecuteMonitor(Monitor):
             raise KunturError(f"cannot log in as {principal} with {keytab}: {error}") from None
 
     def users_with_jobs(self) -> set[str]:
-        """The owners of the sandboxes. Later HTCondors keep each in a folder named scratch."""
-        users = set()
+        """The owners of the sandboxes and, as a sandbox may be mounted out of sight, of the master's processes."""
+        owners = set()
         for folder in self._execute_folders:
             for sandbox in folder.glob("dir_*"):
-                for path in (sandbox, sandbox / "scratch"):
-                    with contextlib.suppress(OSError, KeyError):
-                        users.add(pwd.getpwuid(path.lstat().st_uid).pw_name)
+                with contextlib.suppress(OSError):
+                    owners.add(sandbox.lstat().st_uid)
+                    owners.add((sandbox / "scratch").lstat().st_uid)  # in later HTCondors
+        hooks = set(psutil.Process().children(recursive=True))
+        for process in set(psutil.Process(os.getppid()).children(recursive=True)) - hooks:
+            with contextlib.suppress(psutil.Error):
+                owners.add(process.uids().real)
+        users = set()
+        for user in list(self.holders):
+            with contextlib.suppress(KunturError):
+                if self.account(user).uid in owners:
+                    users.add(user)
         return users

@@ -4,6 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
+from kuntur.condor.expr_literals import literal
 from kuntur.core.errors import BadInputError
 from kuntur.pilot.knobs import log_mark, render, verbatim
 from kuntur.policy.host import File, Folder, Fragment, Host
@@ -11,11 +12,27 @@ from kuntur.policy.kerberos.config import KerberosConfig, MonitorSettings
 
 _PYTHON = Path("/usr/bin/python3")
 _SERVICE = "kuntur.policy.kerberos.service"
-_STEERING = """JOB_TRANSFORM_KunturKerberos @=end
-  REQUIREMENTS SendCredential =?= true && !member(JobUniverse, {7, 9, 12})
+_GETS_TICKET = "SendCredential =?= true && !member(JobUniverse, {7, 9, 12})"
+_OWN_REMAPS = 'size(TransferOutputRemaps ?: "") > 0 ? strcat(";", TransferOutputRemaps) : ""'
+# A cluster's later jobs inherit from its first, so each rule looks whether it has been applied.
+# HTCondor takes a refreshed ticket for output, and would leave it in the user's folder or at a URL.
+_JOB_RULES = f"""JOB_TRANSFORM_NAMES = $(JOB_TRANSFORM_NAMES) KunturKerberosNodes KunturKerberosOutput
+JOB_TRANSFORM_KunturKerberosNodes @=end
+  REQUIREMENTS {_GETS_TICKET} && !regexp("HasKerberosMonitor", unparse(Requirements))
   SET Requirements ($(MY.Requirements)) && TARGET.HasKerberosMonitor =?= true
 @end
+JOB_TRANSFORM_KunturKerberosOutput @=end
+  REQUIREMENTS {_GETS_TICKET} && !regexp("[.]cc=/dev/null", TransferOutputRemaps ?: "")
+  EVALSET TransferOutputRemaps strcat(Owner, ".cc=/dev/null", {_OWN_REMAPS})
+@end
+SUBMIT_REQUIREMENT_NAMES = $(SUBMIT_REQUIREMENT_NAMES) KunturKerberos
+SUBMIT_REQUIREMENT_KunturKerberos = !({_GETS_TICKET}) || OutputDestination is undefined \\
+  || TransferOutput isnt undefined
+SUBMIT_REQUIREMENT_KunturKerberos_REASON = \\
+  "With output_destination, name your files in transfer_output_files, or your Kerberos ticket would go there too."
 """
+# The starter fetches the ticket of the account that the job runs as.
+_RUNS_AS_OWNER = "$(STARTER_ALLOW_RUNAS_OWNER:true) && MY.UidDomain == splitUserName(TARGET.User)[1]"
 
 
 def check(config: KerberosConfig) -> list[str]:
@@ -42,8 +59,13 @@ def check(config: KerberosConfig) -> list[str]:
 
 
 def fragment(config: KerberosConfig, host: Host) -> Fragment:
-    # A personal pool's account is its one user.
-    exempt = ["root", *[host.account.name] * host.has_root, *config.exempt]
+    if host.daemons & {"SCHEDD", "STARTD"} and not host.has_root:
+        # Without root, HTCondor's starter aborts on a job that wants a ticket.
+        raise BadInputError(
+            "kerberos: HTCondor passes on tickets only where it runs as root. "
+            'Start it as root; an instance with a pool also needs [pool] users, such as ["*"]'
+        )
+    exempt = ["root", host.account.name, *config.exempt]
     pattern = "|".join(name.replace(".", "[.]").replace("*", ".*") for name in exempt)
     waiting = {"SEC_CREDENTIAL_REFRESH_INTERVAL": 0, "CREDD_POLLING_TIMEOUT": 20 + config.hook_timeout}
     result = _producer(config, host, pattern) + Fragment(render(waiting))
@@ -60,11 +82,13 @@ def _producer(config: KerberosConfig, host: Host, exempt: str) -> Fragment:
         r"(?m)^from kuntur.*$", "", (here / "producer.py").read_text()
     )
     call = f"produce({config.service!a}, {str(config.krb5_conf or '')!a})"
-    knobs = (
-        f'KUNTUR_NEEDS_TICKET = regexp("^({exempt})$(DOLLAR)", "$(USERNAME)") ? 0 : 1\n'
-        f"if $INT(KUNTUR_NEEDS_TICKET)\n  SEC_CREDENTIAL_PRODUCER = {verbatim(script)}\nendif\n"
-    )
-    return Fragment(knobs, {script: File(f"#!{_PYTHON} -IS\n{source}\n\n{call}\n", 0o755)})
+    # Evaluated when it is used: USERNAME is not yet known while the files are read.
+    is_exempt = f'regexp("^({exempt});", "$(USERNAME);")'
+    knobs = {
+        "KUNTUR_PRODUCER": f'{is_exempt} ? "" : {verbatim(literal(str(script)))}',
+        "SEC_CREDENTIAL_PRODUCER": "$STRING(KUNTUR_PRODUCER)",
+    }
+    return Fragment(render(knobs), {script: File(f"#!{_PYTHON} -IS\n{source}\n\n{call}\n", 0o755)})
 
 
 def _monitor(config: KerberosConfig, host: Host, exempt: str, name: str, *, is_worker: bool) -> Fragment:
@@ -80,7 +104,7 @@ def _monitor(config: KerberosConfig, host: Host, exempt: str, name: str, *, is_w
     # Where a master has both sides, the starter must not overwrite what users store.
     prefixes = ("STARTD.", "STARTER.") if is_worker else ("",)
     knobs = {f"{prefix}SEC_CREDENTIAL_DIRECTORY_KRB": verbatim(folder) for prefix in prefixes}
-    files = {folder: Folder(0o700, 0 if host.has_root else host.account.uid)}
+    files = {folder: Folder(0o700)}
     return Fragment(render(knobs), files) + host.service(name, _SERVICE, settings, keeps_root=True)
 
 
@@ -90,14 +114,13 @@ def _submit_side(config: KerberosConfig, host: Host, exempt: str) -> Fragment:
         "CREDD_ARGS": f'"-f {log_mark(host.logs)}"',
         "CREDD_UPDATE_INTERVAL": "$(SCHEDD_INTERVAL)",
         "SYSTEM_JOB_MACHINE_ATTRS": "$(SYSTEM_JOB_MACHINE_ATTRS) Machine",
-        "JOB_TRANSFORM_NAMES": "$(JOB_TRANSFORM_NAMES) KunturKerberos",
     }
-    return Fragment(render(knobs) + _STEERING) + _monitor(config, host, exempt, "kerberos", is_worker=False)
+    return Fragment(render(knobs) + _JOB_RULES) + _monitor(config, host, exempt, "kerberos", is_worker=False)
 
 
 def _execute_side(config: KerberosConfig, host: Host, exempt: str) -> Fragment:
     knobs = {
-        "HasKerberosMonitor": "true",
+        "HasKerberosMonitor": _RUNS_AS_OWNER,
         "STARTD_ATTRS": "$(STARTD_ATTRS) HasKerberosMonitor",
         "SEC_CREDENTIAL_REFRESH": max(min(config.ticket_life // 12, 60), 1),
     }

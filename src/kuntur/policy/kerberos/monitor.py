@@ -134,6 +134,9 @@ class Monitor(ABC):
         try:
             self.account(holder.user)
             holder.ends = end_of(cache)
+            if holder.ends and not holder.due:  # after a restart, most tickets are still fresh
+                written = cache.stat().st_mtime
+                holder.due = written + (holder.ends - written) / 3
             if not self.refresh(holder):
                 return
         except Exception as error:

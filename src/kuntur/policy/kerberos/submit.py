@@ -30,6 +30,7 @@ class Grant(BaseModel):
     """USER.grant: what the user has proved. Only the monitor writes it."""
 
     stored: int = 0  # the USER.cred that was last judged
+    since: float = 0
     until: float = 0
     afterwards: str = "none is stored"  # why there is no ticket after that
 
@@ -55,6 +56,7 @@ class SubmitMonitor(Monitor):
             grant = Grant.model_validate_json(self.file(holder.user, "grant").read_bytes())
         except (FileNotFoundError, ValidationError):
             grant = Grant()
+        grant.until = min(grant.until, grant.since + self.config.max_life)  # which may have been lowered
         with tempfile.TemporaryDirectory(dir=self._work) as folder:
             new, failure = Path(folder, "ticket"), None
             if grant.stored != holder.handled:
@@ -74,19 +76,21 @@ class SubmitMonitor(Monitor):
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
         with open(os.open(self.file(holder.user, "cred"), flags), "rb") as file:
             blob = file.read(_LARGEST_BLOB)
-        life = self.config.max_life
+        life, now = self.config.max_life, time.time()
         try:
             forwarded = tickets.proven(self.config, holder.user, blob)
         except tickets.RefusedError as error:
             log.warning("%s: %s", holder.user, error)
-            offer = Grant(until=min(grant.until, time.time()), afterwards=str(error))
+            offer = Grant(until=min(grant.until, now), afterwards=str(error))
         else:
             afterwards = f"tickets end {format_duration(life)} after your last submission"
-            offer = Grant(until=time.time() + life, afterwards=afterwards)
+            offer = Grant(since=now, until=now + life, afterwards=afterwards)
             if not self._issuer:
                 forwarded.save(str(new))
                 if (last := tickets.last_moment(new)) < offer.until:
-                    offer = Grant(until=last, afterwards="yours has come to the end of its renewable life")
+                    offer = Grant(
+                        since=now, until=last, afterwards="yours has come to the end of its renewable life"
+                    )
         if offer.until >= grant.until or (new.exists() and not holder.ends):
             grant = offer
         else:
