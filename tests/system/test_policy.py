@@ -4,6 +4,10 @@ import pytest
 from support.grid import eventually
 from support.policy_pool import WITH_NODE, PolicyPool, account_for
 
+from kuntur.batch.backend import Batch, Place
+from kuntur.batch.htcondor_submit import HTCondorOptions, submit_description
+from kuntur.core.messages import Size
+
 SITE = """
 JOB_TRANSFORM_NAMES = Site
 JOB_TRANSFORM_Site @=end
@@ -19,6 +23,7 @@ IMMUTABLE_JOB_ATTRS = SiteMark
 """
 POLICY = """
 [policy]
+exact_quotas = false
 slot_shares = {{ tomorrow = "50%", nextweek = "25%" }}
 [policy.groups.physics]
 members = ["{user}"]
@@ -249,8 +254,8 @@ def test_jobs_end_by_the_clock_whatever_their_owner_edits(pool, user):
 
 
 def test_only_the_current_run_counts(user):
-    cluster = user.submit("+MaxRuntime = 4\narguments = 3\non_exit_remove = NumJobStarts > 1")
-    assert ended(user, cluster, 'join(" ", JobStatus, NumJobStarts, RemoteWallClockTime > 5)') == "4 2 true"
+    cluster = user.submit("+MaxRuntime = 5\narguments = 2\non_exit_remove = NumJobStarts > 2")
+    assert ended(user, cluster, 'join(" ", JobStatus, NumJobStarts, RemoteWallClockTime > 5)') == "4 3 true"
 
 
 def test_what_was_there_before_is_untouched(pool, user):
@@ -271,6 +276,17 @@ def test_dagman_is_untouched_and_its_nodes_are_not(user):
         "condor_history", "-constraint", f"DAGManJobId == {cluster}", "-af", "MaxRuntime", "AcctGroup"
     )
     assert node.split() == ["7200", "physics"]
+
+
+def test_a_job_of_kunturs_back_end_takes_its_wall_time(pool, user):
+    options = HTCondorOptions(condor_bin=pool.runtime.root / "bin", condor_config=pool.config)
+    batch = Batch("pilot", 1, "true", Size(2, 4096, 0), 5400, project="physics.theory")
+    place = Place("instance", user.folder, user.account)
+    (program := user.folder / "pilot").write_text("#!/bin/sh\n")
+    text = "hold = true\n" + submit_description(batch, options, place, program)
+    cluster = user.attempt("condor_submit", "-terse", "-", stdin=text).stdout.partition(".")[0]
+    assert user.values(cluster, 'join(" ", MaxRuntime, AcctGroup)') == ["5400 physics.theory"]
+    assert user.can_edit(cluster, "KunturForgotten", "true")
 
 
 def test_a_whole_node_job_gets_the_unit_for_each_core(user):

@@ -1,17 +1,14 @@
 """The policy as files of an existing pool: what would change, and changing it all or not at all."""
 
-import contextlib
-import difflib
 import json
-import os
 import re
-import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from kuntur.app.changes import Change, changes_for, making, put
 from kuntur.app.config import Config
-from kuntur.app.policy_files import _PACKAGES, fragments
+from kuntur.app.policy_files import PACKAGES, fragments
 from kuntur.condor.settings import listed
 from kuntur.core.errors import BadInputError, KunturError
 from kuntur.policy.host import File, Folder, Fragment, Host
@@ -19,33 +16,6 @@ from kuntur.policy.host import File, Folder, Fragment, Host
 PREFIX = "zz-kuntur-"  # after the admin's own files, whose lists these extend
 _HEADER = "# Written by `kuntur policy apply` from [{}]. The next one undoes any change made here.\n"
 _RECORD = "applied.json"
-
-
-@dataclass(frozen=True)
-class Change:
-    path: Path
-    old: File | Folder | None
-    new: File | Folder | None
-
-    @property
-    def action(self) -> str:
-        return "change" if self.old and self.new else "add" if self.new else "remove"
-
-    @property
-    def texts(self) -> tuple[str, str]:
-        old, new = (each.text if isinstance(each, File) else "" for each in (self.old, self.new))
-        return old, new
-
-    def diff(self) -> Iterator[str]:
-        for mark, each in (("---", self.old), ("+++", self.new)):
-            owner = f", owner {each.owner}" if each and each.owner >= 0 else ""
-            slash = "/" * isinstance(each, Folder)
-            yield f"{mark} {self.path}{slash}\t(mode {each.mode:o}{owner})" if each else f"{mark} /dev/null"
-        if any(isinstance(each, File) and not each.mode & stat.S_IROTH for each in (self.old, self.new)):
-            yield "(a private file; its content is not shown)"
-        else:
-            old, new = self.texts
-            yield from list(difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm=""))[2:]
 
 
 @dataclass(frozen=True)
@@ -61,7 +31,7 @@ def plan(config: Config, host: Host) -> Plan:
     folder, parts = _config_folder(host), fragments(config, host)
     config_files = {
         folder / f"{PREFIX}{number}-{name}.conf": File(_HEADER.format(name) + parts[name].knobs)
-        for number, name in enumerate(_PACKAGES, start=1)
+        for number, name in enumerate(PACKAGES, start=1)
         if name in parts and parts[name].knobs
     }
     whole = sum(parts.values(), Fragment())
@@ -70,27 +40,18 @@ def plan(config: Config, host: Host) -> Plan:
     gone = dict.fromkeys([*sorted(folder.glob(f"{PREFIX}*.conf")), *_recorded(host)])
     states: dict[Path, File | Folder | None] = {**wanted, **config_files}
     states |= {path: None for path in gone if path not in states}
-    changes = (Change(path, _found(path), new) for path, new in states.items())
     files = tuple(path for path, each in wanted.items() if isinstance(each, File))
-    return Plan(host, config_files, files, whole.services, tuple(filter(_differs, changes)))
+    return Plan(host, config_files, files, whole.services, changes_for(states))
 
 
 def apply(plan: Plan) -> None:
-    done: list[Change] = []
+    record = json.dumps({"format": 1, "files": [*map(str, plan.files)]}, indent=2) + "\n"
     try:
-        for change in plan.changes:
-            _put(change.path, change.new)
-            done.append(change)
-        _require_readable(plan)
-        record = json.dumps({"format": 1, "files": [*map(str, plan.files)]}, indent=2) + "\n"
-        _put(plan.host.folder / _RECORD, File(record) if plan.files else None)
-    except BaseException as error:
-        for change in reversed(done):
-            with contextlib.suppress(OSError):
-                _put(change.path, change.old)
-        if isinstance(error, KunturError | OSError):
-            raise KunturError(f"the pool's files are as they were, because: {error}") from None
-        raise
+        with making(plan.changes):
+            _require_readable(plan)
+            put(plan.host.folder / _RECORD, File(record) if plan.files else None)
+    except (KunturError, OSError) as error:
+        raise KunturError(f"the pool's files are as they were, because: {error}") from None
 
 
 def overridden(plan: Plan) -> list[str]:
@@ -132,30 +93,6 @@ def _recorded(host: Host) -> list[Path]:
         return []
     except (ValueError, LookupError, TypeError):
         raise KunturError(f"{file} is damaged; delete it, and apply again") from None
-
-
-def _found(path: Path) -> File | Folder | None:
-    if not path.exists():
-        return None
-    facts = path.stat()
-    mode, owner = stat.S_IMODE(facts.st_mode), facts.st_uid
-    return Folder(mode, owner) if path.is_dir() else File(path.read_text(errors="replace"), mode, owner)
-
-
-def _differs(change: Change) -> bool:
-    old, new = change.old, change.new
-    if not (old and new):
-        return old != new
-    return len({*change.texts}) > 1 or old.mode != new.mode or new.owner not in (-1, old.owner)
-
-
-def _put(path: Path, state: File | Folder | None) -> None:
-    if state:
-        Fragment(files={path: state}).write_files()
-    elif path.is_dir():
-        os.rmdir(path)
-    else:
-        path.unlink(missing_ok=True)
 
 
 def _require_readable(plan: Plan) -> None:

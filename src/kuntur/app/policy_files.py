@@ -9,7 +9,7 @@ from kuntur.core.section import Section
 from kuntur.policy.host import Folder, Fragment, Host
 
 # section: package. A later one may extend what an earlier one set.
-_PACKAGES = {
+PACKAGES = {
     "worker": "worker",
     "policy": "rules",
     "schedds": "schedds",
@@ -19,7 +19,7 @@ _PACKAGES = {
 
 
 def _sections(config: Config) -> Iterator[tuple[str, Section, ModuleType]]:
-    for name, package in _PACKAGES.items():
+    for name, package in PACKAGES.items():
         if section := getattr(config, name):
             yield name, section, importlib.import_module(f"kuntur.policy.{package}.fragment")
 

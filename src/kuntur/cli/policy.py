@@ -10,7 +10,7 @@ from kuntur.app.existing_pool import existing_host
 from kuntur.app.existing_pool_reload import needing_restart, reload_commands
 from kuntur.app.policy_files import check_policy
 from kuntur.cli.context import Context
-from kuntur.cli.output import json_option, say, show, show_json
+from kuntur.cli.output import agreed, json_option, say, show, show_json
 from kuntur.core.errors import BadInputError, KunturError
 from kuntur.core.units import plural
 
@@ -71,7 +71,7 @@ def apply(context: Context, yes: bool, reconfig: bool, as_json: bool) -> None:
     plan = _plan(context)
     if plan.changes:
         (say if as_json else show)(_diff(plan))
-        if not yes and not _agreed():
+        if not yes and not agreed("Write these files?"):
             raise KunturError("nothing was written; --yes writes without asking")
         changes.apply(plan)
     say(f"Made {plural(len(plan.changes), 'change')}." if plan.changes else _IN_PLACE)
@@ -90,10 +90,3 @@ def apply(context: Context, yes: bool, reconfig: bool, as_json: bool) -> None:
         say(f"A change of {', '.join(names)} needs a restart. condor_restart -peaceful lets jobs finish.")
     if as_json:
         show_json(_summary(plan) | {"warnings": warnings})
-
-
-def _agreed() -> bool:
-    try:
-        return click.confirm("Write these files?", err=True)
-    except click.Abort:
-        return False

@@ -1,38 +1,18 @@
 """The admin's line to the running service. It is a socket, so it works on a full disk too."""
 
 import asyncio
-import contextlib
 import json
-import os
 import socket
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from kuntur.core.errors import KunturError
+from kuntur.core.sockets import address_of
 
 ADMIN_SOCKET = "admin.sock"
 _PATIENCE = 10
 _FOR_EACH_KILL = 0.005
-
-
-@contextlib.contextmanager
-def _address_of(path: Path) -> Iterator[str]:
-    """A socket's path may have only 107 bytes."""
-    opened = os.open(path.parent, os.O_PATH)
-    try:
-        yield f"/proc/self/fd/{opened}/{path.name}"
-    finally:
-        os.close(opened)
-
-
-def listen_at(path: Path) -> socket.socket:
-    listener = socket.socket(socket.AF_UNIX)
-    with _address_of(path) as address:
-        Path(address).unlink(missing_ok=True)
-        listener.bind(address)
-    listener.listen()
-    return listener
 
 
 async def answer_at(
@@ -51,7 +31,7 @@ def ask_service(state: Path, kill: Sequence[str] = (), reason: str = "") -> Any:
 def ask_at(path: Path, request: object, more_patience: float = 0) -> Any:
     """Both ways in JSON."""
     try:
-        with socket.socket(socket.AF_UNIX) as line, _address_of(path) as address:
+        with socket.socket(socket.AF_UNIX) as line, address_of(path) as address:
             line.settimeout(_PATIENCE + more_patience)
             line.connect(address)
             line.sendall(json.dumps(request).encode())

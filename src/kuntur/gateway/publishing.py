@@ -14,7 +14,8 @@ from kuntur.catalog.model import Site
 from kuntur.catalog.resource_ads import resource_ad
 from kuntur.condor.tools import Tools
 from kuntur.core.errors import KunturError
-from kuntur.gateway.hotline import answer_at, listen_at
+from kuntur.core.sockets import listen_at
+from kuntur.gateway.hotline import answer_at
 from kuntur.gateway.pipeline import Pipeline
 from kuntur.gateway.rest.documents import xml
 from kuntur.gateway.upkeep import every

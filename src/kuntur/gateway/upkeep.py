@@ -12,9 +12,10 @@ from itertools import starmap
 
 from kuntur.accounting import usage_log
 from kuntur.core.errors import KunturError
+from kuntur.core.sockets import listen_at
 from kuntur.core.units import gist
 from kuntur.gateway.delegations import named_in
-from kuntur.gateway.hotline import ADMIN_SOCKET, answer_at, listen_at
+from kuntur.gateway.hotline import ADMIN_SOCKET, answer_at
 from kuntur.gateway.job import Job, State
 from kuntur.gateway.pipeline import Pipeline
 

@@ -14,7 +14,8 @@ from kuntur.auth.identity import Identity, NotAuthenticatedError
 from kuntur.condor.ads import Ad
 from kuntur.core.errors import KunturError
 from kuntur.core.files import write_atomically
-from kuntur.gateway.hotline import answer_at, listen_at
+from kuntur.core.sockets import listen_at
+from kuntur.gateway.hotline import answer_at
 from kuntur.gateway.schedd.places import Places
 from kuntur.gateway.schedd.register import Register, refused_user, user_of
 from kuntur.gateway.works import Works
