@@ -86,13 +86,13 @@ def prepare_daemons(instance: Instance, ours: str) -> tuple[list[str], dict[str,
     from kuntur.tasks.probes.launch import Launcher, account_for
 
     open_place(instance, "daemons")
-    private_folder(folder)
+    open_folder(folder, 0o711)  # a shared pool's master looks for the scripts as the services' account
     settings: dict[str, object] = {"MASTER.ALLOW_ADMINISTRATOR": f"{ours}, {operator(instance, '*')}"}
     for name, daemon in config.daemons.items():
         account = account_for(daemon.account, _ACCOUNT, f"daemons.{name}.account", config.accounts.services)
         open_folder(place := layout.role("daemons").resolve() / name, 0o711)
         home, _ = (private_folder(place / each, account.uid) for each in ("work", "data"))
-        own = private_folder(folder / name)
+        open_folder(own := folder / name, 0o711)
         central = {daemon.collector: _line_to_central(instance, own, daemon)} if daemon.collector else {}
         charge = Charge(
             name=name,

@@ -43,7 +43,7 @@ def sharing(instance: Instance) -> dict[str, object]:
     domain, accounts = instance.domain, instance.config.accounts
     users = ", ".join(f"{user}@{domain}" for user in instance.config.pool.users)
     # These run outsiders' code, or parse their input.
-    theirs = [accounts.pilots, accounts.gateway, accounts.guest, "kuntur-vo-*"]
+    theirs = [accounts.pilots, accounts.gateway, accounts.guest, "kuntur-vo-*", "kuntur-daemon"]
     theirs += [account.name for account in instance.vo_accounts.values()]
     barred = ", ".join(f"{name}@{domain}" for name in theirs)
     return {

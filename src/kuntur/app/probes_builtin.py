@@ -30,7 +30,9 @@ _DUTY = "RecentDaemonCoreDutyCycle"
 def built_in(config: Config, layout: Layout, probe: Probe) -> Result:
     own, kind = probe.config, str(probe.kind)
     if kind == "gateway":
-        return _gateway(layout, probe)
+        from kuntur.app.probes_gateway import check_doors
+
+        return check_doors(None if own.url else instance_in(layout), probe)
     if kind == "accounting":
         assert config.accounting
         return _accounting(layout, config.accounting, own)
@@ -50,25 +52,6 @@ def instance_in(layout: Layout) -> Instance:
     if instance := Instance.load(layout):
         return instance
     raise KunturError(f"no instance has run in {layout.root}; start it with `kuntur up`")
-
-
-def _gateway(layout: Layout, probe: Probe) -> Result:
-    from kuntur.tasks.probes.delivery import bearer
-    from kuntur.tasks.probes.gateway_job import check_gateway
-
-    own = probe.config
-    url, headers, authorities = own.url, bearer(own.token_file), [own.ca_dir]
-    if not url:
-        instance = instance_in(layout)
-        identity, premises = instance.config.require_gateway().identity, instance.gateway_premises
-        url = premises.url
-        authorities.append(identity.ca_dir if premises.certificate else premises.trial.ca_dir)
-        if not (own.token_file or own.proxy_file):
-            token = premises.trial.token(
-                "probe", audience=premises.audiences[0], groups=["/trial"], lifetime=probe.timeout + 60
-            )
-            headers = {"Authorization": f"Bearer {token}"}
-    return check_gateway(url, [*filter(None, authorities)], headers, own.proxy_file, own.queue, probe.timeout)
 
 
 def _all_of(checks: dict[str, Callable[[str], Result]]) -> Result:

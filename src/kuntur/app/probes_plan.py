@@ -23,19 +23,17 @@ _MOST = 500
 
 def watched_files(config: Config, kind: str, layout: Layout) -> list[Path]:
     """What the configuration names, of the kind that a built-in probe looks at."""
-    identity, files = config.gateway and config.gateway.identity, list[Path | None]()
+    gateway, files = config.gateway, list[Path | None]()
     if kind == "disk":
         files = [layout.root, *(layout.role(name) for name in ("condor", "gateway", "worker", "daemons"))]
-        files += [
-            config.gateway and config.gateway.session_dir,
-            config.accounting and config.accounting.outgoing,
-        ]
+        files += [gateway.session_dir] if gateway else []
+        files += [config.accounting.outgoing] if config.accounting else []
         files = [file for file in files if file and file.exists()]
     elif kind == "certificates":
-        own = config.network and config.network.certificate
-        files = [own or (config.gateway and layout.gateway / "trial/host.pem")]
-    elif kind == "crls":
-        files = [identity and identity.ca_dir]
+        own = config.network.certificate if config.network else None
+        files = [own or (layout.gateway / "trial/host.pem" if gateway else None)]
+    elif kind == "crls" and gateway:
+        files = [gateway.identity.ca_dir]
     elif kind == "tokens":
         if config.frontend:
             from kuntur.frontend.credentials import credential_files  # slow to import
@@ -46,7 +44,7 @@ def watched_files(config: Config, kind: str, layout: Layout) -> list[Path]:
                 if each.kind not in ("token", "proxy")
             }
             files = [file for file in credential_files(config.frontend).values() if file not in others]
-        files += [config.catalog and config.catalog.token_file]
+        files += [config.catalog.token_file] if config.catalog else []
         files += [daemon.token_file for daemon in config.daemons.values()]
         files += [
             each.token_file or each.proxy_file for each in (config.probes or {}).values() if each.enabled
@@ -57,7 +55,7 @@ def watched_files(config: Config, kind: str, layout: Layout) -> list[Path]:
 def _fits(config: Config, kind: str) -> bool:
     gateway, has_roles = config.gateway, bool(set(config.sections) - {"probes"})
     if kind == "gateway":
-        return bool(gateway and "arc" in gateway.doors and gateway.identity.is_trial)
+        return bool(gateway and gateway.identity.is_trial)
     if kind == "disk":
         return has_roles or not any(each.command or each.builtin for each in (config.probes or {}).values())
     if kind == "collector":
@@ -89,8 +87,10 @@ def _probe(config: Config, name: str, own: ProbeConfig) -> Probe:
     kind, gateway = own.kind(name), config.gateway
     check_account(own.account, f"probes.{name}.account", config.accounts.services)
     if kind == "gateway":
-        if not own.url and not (gateway and "arc" in gateway.doors):
-            raise ValueError("url is missing, and this host has no gateway with an arc door")
+        if not (own.url or gateway):
+            raise ValueError("url is missing, and this host has no gateway")
+        if own.proxy_file and not (own.url or own.token_file or (gateway and "arc" in gateway.doors)):
+            raise ValueError("the condor door is tested with a token_file, not a proxy_file")
         if not (own.token_file or own.proxy_file or (not own.url and _fits(config, kind))):
             raise ValueError("token_file or proxy_file is missing")
     elif kind and kind != "disk" and not (own.paths or _fits(config, kind)):

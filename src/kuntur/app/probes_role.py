@@ -9,24 +9,11 @@ from kuntur.app.config import Config
 from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout
 from kuntur.core.errors import BadInputError
-from kuntur.core.files import private_folder, write_atomically
+from kuntur.core.files import write_atomically
 from kuntur.core.units import plural
 from kuntur.pilot.knobs import log_mark, verbatim
 from kuntur.tasks.probes.history import History
 from kuntur.tasks.probes.result import Status
-
-_SCHEDD = {
-    "NETWORK_HOSTNAME": "127.0.0.1",
-    "NETWORK_INTERFACE": "127.0.0.1",
-    "SCHEDD_LOG": "$(LOGS)/ProbeScheddLog",
-    "STARTER_LOCAL_LOG": "$(LOGS)/ProbeStarterLog",
-    "STARTER_LOG": "$(STARTER_LOCAL_LOG)",
-    "START_LOCAL_UNIVERSE": "true",
-    "PERIODIC_EXPR_INTERVAL": 10,
-    "QUEUE_CLEAN_INTERVAL": 3600,
-    "MAX_JOB_QUEUE_LOG_ROTATIONS": 0,
-    "CONDOR_FSYNC": "false",  # the queue is filled afresh at each start
-}
 
 
 def history_in(layout: Layout) -> History:
@@ -51,9 +38,7 @@ def check_probes(config: Config) -> list[str]:
         and config.gateway
         and "gateway" not in {*(config.probes or ()), *(p.kind for p in probes.values())}
     ):
-        warnings.append(
-            "probes: a test job through the gateway needs its arc door, and probes.gateway.token_file"
-        )
+        warnings.append("probes: a test job through the gateway needs probes.gateway.token_file")
     if alerts:
         check_account(alerts.account, "alerts.account", config.accounts.services)
         if alerts.command and not shutil.which(alerts.command[0]):
@@ -84,8 +69,9 @@ def prepare_probes(instance: Instance, ours: str) -> tuple[list[str], dict[str, 
     """Writes their files. Returns the master's further daemons, and the settings."""
     if not instance.config.has_probe_service:
         return [], {}
-    from kuntur.app.private_schedd import FOLDERS, schedd_config, schedd_script
+    from kuntur.app.private_schedd import schedd_script
     from kuntur.app.probes_plan import prepared_plan
+    from kuntur.app.probes_schedd import prepare_schedd
 
     layout, account = instance.layout, instance.services_account
     plan = prepared_plan(instance.config, instance.config_file, layout)
@@ -104,11 +90,7 @@ def prepare_probes(instance: Instance, ours: str) -> tuple[list[str], dict[str, 
     )
     if not plan.probes:
         return ["PROBES"], settings
-    shutil.rmtree(plan.schedd, ignore_errors=True)
-    for folder in (plan.schedd, *(plan.schedd / name for name in FOLDERS)):
-        private_folder(folder, account.uid)
-    config_file = plan.schedd / "condor_config"
-    write_atomically(config_file, schedd_config(instance, plan.schedd, _SCHEDD), owner=account.uid)
+    config_file = prepare_schedd(instance, plan.schedd)
     job = shlex.join([sys.executable, "-P", "-m", "kuntur.app.probes_job", str(plan_file)])
     write_atomically(plan.job, f'#!/bin/sh\nexec {job} "$@"\n', 0o700, account.uid)
     script = schedd_script(instance, plan.schedd, config_file, dropping_root(instance))

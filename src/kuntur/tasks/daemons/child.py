@@ -70,6 +70,7 @@ class Child:
         copy_files(charge)
         with launcher.words(config.command, environment, _TIED + _WITH_SOCKET * bool(listener)) as (
             argv,
+            env,
             files,
         ):
             self.process = subprocess.Popen(
@@ -78,7 +79,7 @@ class Child:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 cwd=launcher.folder,
-                env=environment,
+                env=env,
                 pass_fds=files,
                 start_new_session=True,
             )

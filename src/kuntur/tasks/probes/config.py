@@ -98,11 +98,11 @@ class ProbeConfig(Section):
     critical: _Limit | None = None
     """Likewise for CRITICAL."""
     url: _Url | None = None
-    """For `gateway`: the ARC interface to send the job to, ending in `/arex`. Default: this host's."""
+    """For `gateway`: an ARC interface, ending in `/arex`. Default: each door of this host's gateway."""
     token_file: ConfigPath | None = None
     """For `gateway`: a bearer token, read at each run. Default: one from the gateway's trial."""
     proxy_file: ConfigPath | None = None
-    """For `gateway`: a proxy, in place of a token."""
+    """For `gateway`: a proxy, in place of a token. It tests the ARC door only."""
     ca_dir: ConfigPath | None = None
     """For `gateway`: the CAs of its certificate, besides the system's. Default: this host's gateway's."""
     queue: Name | None = None

@@ -81,14 +81,11 @@ def send(plan: Plan, channel: str, alert: dict[str, str]) -> None:
     return None
 
 
-def bearer(file: Path | None) -> dict[str, str]:
-    """The header for the token in a file."""
-    if not file:
-        return {}
+def token_in(file: Path) -> str:
     token = text_of(file).strip()
     if len(token.split()) != 1 or not (token.isascii() and token.isprintable()):
         raise KunturError(f"{file} does not hold one token and nothing else")
-    return {"Authorization": f"Bearer {token}"}
+    return token
 
 
 def _post(config: AlertsConfig, alert: dict[str, str]) -> None:
@@ -98,7 +95,9 @@ def _post(config: AlertsConfig, alert: dict[str, str]) -> None:
     host = str(urlsplit(url).hostname)  # the rest of it may be a secret
     # Chat servers show `text`, and would take a probe's words for links and mentions.
     body = alert | {"text": html.escape(headline(alert), quote=False).replace("@", "@\u200b")}
-    headers = bearer(config.token_file) | {"Idempotency-Key": alert["id"]}
+    headers = {"Idempotency-Key": alert["id"]}
+    if config.token_file:
+        headers["Authorization"] = f"Bearer {token_in(config.token_file)}"
     proxied = host not in ("localhost", "::1") and not host.startswith("127.")
     try:
         with httpx.stream(

@@ -4,7 +4,7 @@ import contextlib
 import secrets
 import ssl
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -21,8 +21,8 @@ _CLEANING = 10  # the time kept back for cancelling a job that does not end
 
 def check_gateway(
     url: str,
-    ca_dirs: Sequence[Path],
-    headers: Mapping[str, str],
+    ca_dir: Path | None,
+    token: str,
     proxy: Path | None,
     queue: str | None,
     timeout: int,
@@ -30,12 +30,12 @@ def check_gateway(
     context = ssl.create_default_context()
     context.post_handshake_auth = True
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # which many grid CAs fail
-    for folder in ca_dirs:
-        context.load_verify_locations(capath=folder)
+    if ca_dir:
+        context.load_verify_locations(capath=ca_dir)
     if proxy:
         context.load_cert_chain(proxy, password="")
-    patience = timeout - min(_CLEANING, timeout / 3)
-    headers = {**headers, "Accept": "application/json"}
+    patience = patience_within(timeout)
+    headers = {"Accept": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
     base = f"{url.rstrip('/')}/rest/1.0"
     with httpx.Client(
         base_url=base, verify=context, headers=headers, timeout=min(patience, 30), trust_env=False
@@ -57,25 +57,44 @@ def _round_trip(client: httpx.Client, queue: str | None, patience: float) -> Res
     job = _act(client, "new", content=description, headers={"Content-Type": "application/rsl"})["id"]
     mine, state = {"job": {"id": job}}, ""
     try:
-        # ARC's own CE does not know a new job at once.
-        while (state := _act(client, "status", also="404", json=mine).get("state", "")) not in _ENDED:
-            if (waited := time.monotonic() - started) > patience:
-                return Result(
-                    Status.CRITICAL, f"the test job {job} is still {state} after {format_duration(waited)}"
-                )
-            time.sleep(min(0.2 + waited / 10, 10))
+        for _ in paced(patience):
+            # ARC's own CE does not know a new job at once.
+            if (state := _act(client, "status", also="404", json=mine).get("state", "")) in _ENDED:
+                break
+        else:
+            return still(job, state, started)
         if state != "FINISHED":
             errors = _act(client, "info", json=mine)["info_document"]["ComputingActivity"].get("Error", "")
             return Result(Status.CRITICAL, f"the test job {job} is {state}: {errors}")
-        if _checked(client.get(f"/jobs/{quote(job, safe='')}/session/out")).text.strip() != word:
-            return Result(Status.CRITICAL, f"the test job {job} gave the wrong output")
+        output = _checked(client.get(f"/jobs/{quote(job, safe='')}/session/out")).text
+        return came_back("arc", job, output.strip() == word, started)
     finally:
         with contextlib.suppress(httpx.HTTPError, KunturError):
             _act(client, "clean" if state in _ENDED else "kill", json=mine)
-    seconds = time.monotonic() - started
-    return Result(
-        Status.OK, f"a test job came back in {seconds:.1f} s", "", (Measure("time", round(seconds, 2), "s"),)
-    )
+
+
+def patience_within(timeout: int) -> float:
+    return timeout - min(_CLEANING, timeout / 3)
+
+
+def paced(patience: float) -> Iterator[None]:
+    started = time.monotonic()
+    while (waited := time.monotonic() - started) < patience:
+        yield
+        time.sleep(min(0.2 + waited / 10, 10, patience - waited))
+
+
+def still(job: str, state: str, started: float) -> Result:
+    waited = format_duration(time.monotonic() - started)
+    return Result(Status.CRITICAL, f"the test job {job} is still {state} after {waited}")
+
+
+def came_back(door: str, job: str, is_right: bool, started: float) -> Result:
+    if not is_right:
+        return Result(Status.CRITICAL, f"the test job {job} gave the wrong output")
+    seconds = round(time.monotonic() - started, 2)
+    summary = f"a test job came back through the {door} door in {seconds:.1f} s"
+    return Result(Status.OK, summary, "", (Measure(f"{door} time", seconds, "s"),))
 
 
 def _act(client: httpx.Client, action: str, also: str = "", **body: Any) -> Any:

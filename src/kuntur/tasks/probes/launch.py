@@ -61,25 +61,28 @@ class Launcher:
     @contextlib.contextmanager
     def words(
         self, command: Sequence[str], environment: Mapping[str, str], through: Sequence[str]
-    ) -> Iterator[tuple[list[str], list[int]]]:
-        """What to start, and the descriptors that it needs. `through` is a program that starts it in turn."""
+    ) -> Iterator[tuple[list[str], dict[str, str], list[int]]]:
+        """What to start, with which variables and descriptors. `through` is a program that starts it in turn."""
         program, prefix = self.program(command, environment), self.account.prefix()
         if prefix:  # found on our own PATH, not the command's: it still has our privileges
             prefix[0] = shutil.which(prefix[0]) or prefix[0]
-        start = [*prefix, shutil.which(through[0]) or through[0], *through[1:]]
+        # Nor may it load the command's libraries.
+        loader = [f"{key}={value}" for key, value in environment.items() if key.startswith("LD_")]
+        rest = {key: value for key, value in environment.items() if not key.startswith("LD_")}
+        start = [*prefix, "/usr/bin/env", *loader, shutil.which(through[0]) or through[0], *through[1:]]
         if prefix and closed_ancestor(program):  # such as a script beside a configuration in root's home
             with program.open("rb") as file:
-                yield [*start, f"/proc/self/fd/{file.fileno()}", *command[1:]], [file.fileno()]
+                yield [*start, f"/proc/self/fd/{file.fileno()}", *command[1:]], rest, [file.fileno()]
         else:
-            yield [*start, str(program), *command[1:]], []
+            yield [*start, str(program), *command[1:]], rest, []
 
     def run(
         self, command: Sequence[str], timeout: float, variables: Mapping[str, object], stdin: str = ""
     ) -> Outcome:
         environment, limit = self.environment(variables), f"--fsize={_LARGEST_FILE * 1024**2}:"
         folder = str(self.folder) if self.folder.is_dir() else "/"
-        with self.words(command, environment, ["prlimit", limit, "--"]) as (argv, files):
-            return run_script(argv, timeout=timeout, env=environment, cwd=folder, stdin=stdin, files=files)
+        with self.words(command, environment, ["prlimit", limit, "--"]) as (argv, env, files):
+            return run_script(argv, timeout=timeout, env=env, cwd=folder, stdin=stdin, files=files)
 
     def check(self, command: Sequence[str], timeout: int, variables: Mapping[str, object]) -> Result:
         """Runs it as a probe."""
