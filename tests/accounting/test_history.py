@@ -191,7 +191,9 @@ def test_records_that_straddle_pieces(office, monkeypatch):
     monkeypatch.setattr(files, "_PIECE", 3001)
     monkeypatch.setattr(files, "_HEAD", 5000)
     for base, form in enumerate([as_history, as_long, as_json]):
-        result = office.ingest(form(*(ad(base * 100 + n, user="é") for n in range(30))), form.__name__)
+        result = office.ingest(
+            form(*(ad(base * 100 + n, user="é", Args='"{a},{b}"') for n in range(30))), form.__name__
+        )
         assert (result["new"], result["set_aside"], result["notes"]) == (30, 0, [])
 
 
@@ -242,6 +244,11 @@ def test_a_per_job_file_that_is_being_copied_waits(office):
     office.write("jobs/history.1.0", text)
     result = office.json("ingest", folder)
     assert (result["new"], result["known"], office.total()["core_hours"]) == (1, 0, 2)
+
+
+def test_junk_between_ads_is_set_aside_at_once(office):
+    result = office.ingest(as_long(ad(1)) + "#" * 200 + "\nrubbish\n\n" + as_long(ad(2)))
+    assert (result["new"], result["set_aside"]) == (2, 1)
 
 
 def test_a_history_without_its_last_line_break(office):

@@ -16,7 +16,8 @@ from support.grid import Grid, eventually, local_pool
 from support.job_ads import ad, as_history
 from support.needs import needs_programs
 
-BUSY = "timeout 1.5 sh -c 'while :; do :; done'; true"
+# A second and a half of CPU time.
+BUSY = "until [ $(cut -d' ' -f14 /proc/$$/stat) -ge 150 ]; do for i in $(seq 30000); do :; done; done"
 
 
 def stored(grid, query):
@@ -77,7 +78,7 @@ def test_the_service_takes_in_pilots_and_their_jobs_and_sends_on_its_schedule(ma
     os.kill(grid.pid("accounting"), signal.SIGKILL)
     (record,) = eventually(lambda: take_records(grid.folder / "outgoing"))
     assert (record["VO"], record["Processors"], record["ServiceLevel"]) == ("astro", 2, 20)
-    assert record["WallDuration"] >= 3 and 0 <= record["CpuDuration"] <= 2
+    assert record["WallDuration"] >= 3 and 1 <= record["CpuDuration"] <= 4
     eventually(lambda: stored(grid, "SELECT count(*) FROM jobs") == 2)
     report = grid.json("accounting", "report", "--by", "vo,site,entry")
     (payload,), (pilot,) = report["payloads"], report["pilots"]
@@ -147,7 +148,7 @@ def test_slurm_with_pilots_and_a_gateway(cluster, open_folder):
     config = gateway.site(queue='kind = "slurm"', rest=pilots + SECTION)
     with Site(open_folder / "site", config, env=cluster.env) as site:
         sbatch("--array=0-1", "--wrap=true")
-        sbatch("-c4", "--job-name=a|b JobState=X", f'--wrap=srun sh -c "{BUSY}"')
+        sbatch("-c4", "--job-name=a|b JobState=X", "--wrap=srun true")
         cluster("scancel", sbatch("--partition=closed", "--wrap=true"))
         flag = open_folder / "second-run"
         requeued = sbatch(

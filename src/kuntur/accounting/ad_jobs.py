@@ -35,7 +35,7 @@ _NUMBERS = (
 ATTRIBUTES = ("GlobalJobId", "KunturTag", "RoutedToJobId", "LastRemoteHost", *_NUMBERS, *ad_traits.NAMES)
 _NAMES = Names(ATTRIBUTES)
 _ENDED, _SLOTLESS, _GRID, _PARALLEL = (3, 4), (7, 12), 9, 11
-_ONLY_BANNERS = re.compile(rf"(?:\s*{BANNER})*\s*")
+_ONLY_BANNERS = re.compile(rf"(?:\s|{BANNER})*+")
 _LARGEST = 2.0**53
 
 Numbers = NDArray[np.float64]

@@ -11,6 +11,7 @@ from kuntur.condor.adfiles_long import BANNER
 
 _BETWEEN = re.compile(rf"(?:[\s,\[\]\ufeff]|{BANNER})*+")
 _NEXT = re.compile(r"\n[ \t]*\{|\}\s*,\s*\{")
+_LONGEST_WORD = 12  # a cut in one, such as false or \u00e9, shows as an error at its start
 _WANTED = {name.lower() for name in ATTRIBUTES}
 
 
@@ -51,8 +52,11 @@ def _items(text: str) -> Iterator[tuple[int, int, object]]:
             return
         try:
             item, end = decode(text, start)
-        except (ValueError, RecursionError):
-            if not (following := _NEXT.search(text, start + 1)):
+        except (ValueError, RecursionError) as error:
+            is_cut = (
+                str(error).startswith("Unterminated") or getattr(error, "pos", 0) > len(text) - _LONGEST_WORD
+            )
+            if is_cut or not (following := _NEXT.search(text, start + 1)):
                 return
             item, end = None, following.end() - 1
         yield start, end, item

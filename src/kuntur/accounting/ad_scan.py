@@ -22,7 +22,8 @@ Indices = NDArray[np.intp]
 
 
 def _among(octets: NDArray[np.uint8], some: bytes) -> NDArray[np.bool_]:
-    return reduce(np.logical_or, (octets == each for each in some))
+    found: NDArray[np.bool_] = reduce(np.logical_or, (octets == each for each in some))
+    return found
 
 
 def _word(text: bytes) -> tuple[np.uint64, np.uint64]:

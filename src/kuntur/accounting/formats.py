@@ -110,7 +110,7 @@ class Formats:
             )
         if not ended:
             return None
-        if re.search(r"(?im)^\s*(GlobalJobId|ClusterId|JobStatus|Owner)\s*=", text) or re.match(
+        if re.search(r"(?im)^[ \t]*+(GlobalJobId|ClusterId|JobStatus|Owner) *=", text) or re.match(
             r"\w+ = ", line
         ):
             is_history = "\n***" in text or bool(re.fullmatch(r"history(\.\d+T\d+)?", name))

@@ -102,7 +102,7 @@ class Pilot:
     dismissal: str = ""  # why the factory ends it, if not at its frontend's wish
     failure: Failure | None = None
     # As of its last report with totals:
-    cpu_seconds: float = 0  # of its jobs
+    cpu_seconds: float = 0
     age: float = 0
     validating: float = 0  # seconds until it joined
     draining: float = 0  # core-seconds that stood empty once it took no more jobs

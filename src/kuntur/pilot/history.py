@@ -69,7 +69,8 @@ class History:
         return {
             "jobs": self.jobs,
             "core_seconds": used,
-            "cpu_seconds": self._cpu_seconds,
+            # The kernel's count is whole only once the startd has ended. HTCondor's misses short jobs.
+            "cpu_seconds": max(self._cpu_seconds, sum(os.times()[:4])),
             "age": max(now - self._started, 0),
             "validating": max((self._validated or now) - self._started, 0),
             "draining": max((now - since) * self._cpus - max(used - before, 0), 0),
