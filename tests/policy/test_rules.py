@@ -186,6 +186,12 @@ def test_an_admin_cannot_take_over_anothers_default_or_see_their_trail(office):
     assert office.trail(UIDS["stranger"], None, 9) == []
 
 
+def test_a_user_cannot_keep_the_schedds_reading_their_configuration(office):
+    with pytest.raises(BadInputError, match="20 times a day"):
+        for _ in range(41):
+            do(office, "analyst", "default", "general")
+
+
 def test_changes_outlive_a_torn_line_and_a_groups_absence(office, tmp_path):
     do(office, "manager", "share", "physics.theory", share="40%")
     with (tmp_path / "changes.jsonl").open("a") as file:

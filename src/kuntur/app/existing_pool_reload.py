@@ -3,6 +3,7 @@
 import re
 
 from kuntur.app.existing_pool_changes import PREFIX, Plan, settings
+from kuntur.policy.host import Host
 
 # HTCondor reads these only when a daemon starts.
 _AT_START = re.compile(
@@ -20,17 +21,14 @@ def needing_restart(plan: Plan) -> list[str]:
     return sorted(filter(_AT_START.fullmatch, changed))
 
 
-def stale_services(plan: Plan) -> list[str]:
-    """Those that run with settings that have since changed, by their names in DAEMON_LIST."""
-    changed = {change.path for change in plan.changes if change.action == "change"}
-    return [
-        f"KUNTUR_{name.upper()}"
-        for name in plan.services
-        if changed & {plan.host.folder / f"{name}.{end}" for end in ("json", "service")}
-    ]
-
-
-def reload_commands(plan: Plan, *, all_services: bool = False) -> list[list[str]]:
-    stale = [f"KUNTUR_{name.upper()}" for name in plan.services] if all_services else stale_services(plan)
+def reload_commands(plan: Plan) -> list[list[str]]:
+    """Once the files are written. A service reads its settings only when it starts."""
+    stale = [f"KUNTUR_{name.upper()}" for name in plan.services if _is_stale(plan.host, name)]
     restarts = [[verb, "-daemon", name] for name in stale for verb in ("condor_off", "condor_on")]
     return [["condor_reconfig"], *restarts]
+
+
+def _is_stale(host: Host, service: str) -> bool:
+    ready = host.locks / f"{service}.ready"
+    written = max((host.folder / f"{service}.{end}").stat().st_mtime for end in ("json", "service"))
+    return ready.exists() and ready.stat().st_mtime < written

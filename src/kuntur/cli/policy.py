@@ -78,8 +78,7 @@ def apply(context: Context, yes: bool, reconfig: bool, as_json: bool) -> None:
     warnings = changes.overridden(plan)
     for warning in warnings:
         say(f"Warning: {warning}.")
-    # With nothing to write, the request is for what an earlier `apply` left undone.
-    commands = reload_commands(plan, all_services=not plan.changes)
+    commands = reload_commands(plan)
     if reconfig:
         for command in commands:
             plan.host.tools.run(*command)

@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import time
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,6 +14,7 @@ from kuntur.policy.rules.config import PolicyConfig
 from kuntur.policy.rules.journal import Entry, Journal
 from kuntur.policy.rules.roster import Edit, NotAllowedError, Roster, lineage
 
+_CHOICES_A_DAY = 20
 _REFUSALS_KEPT = 1024**2  # bytes, in each of two files; anyone can cause them
 
 
@@ -21,6 +23,7 @@ class Office:
         self.roster = Roster(config)
         self._journal = Journal((config.shared_folder or folder) / "changes.jsonl")
         self._refusals = [folder / "refused.jsonl", folder / "refused.old.jsonl"]
+        self._day, self._choices = 0.0, Counter[int]()
 
     def catch_up(self) -> bool:
         """Whether anything was new."""
@@ -49,8 +52,9 @@ class Office:
             self.roster.require_sound(edit)
             if edit.action == "remove":
                 self._require_members(edit)
-            if edit.action != "default" or self._defaults_differ(edit):
-                self._journal.append(Entry.now(caller, edit))
+            if edit.action == "default" and not _owns_pool(uid):
+                self._count_choice(uid)
+            self._journal.append(Entry.now(caller, edit))
             self.catch_up()
 
     def _require_members(self, edit: Edit) -> None:
@@ -60,9 +64,14 @@ class Office:
         ]:
             raise BadInputError(f"{edit.group} has no member named {', '.join(strangers[:10])}")
 
-    def _defaults_differ(self, edit: Edit) -> bool:
-        groups = self.roster.by_user()
-        return any(groups.get(user, self.roster.open_groups)[0] != edit.group for user in edit.users)
+    def _count_choice(self, uid: int) -> None:
+        """Anyone may choose a default, and each choice has the schedds read their configuration again."""
+        today = time.time() // 86400
+        if today != self._day:
+            self._day, self._choices = today, Counter()
+        self._choices[uid] += 1
+        if self._choices[uid] > _CHOICES_A_DAY:
+            raise BadInputError(f"a default can be chosen {_CHOICES_A_DAY} times a day; use accounting_group")
 
     def _note_refusal(self, entry: Entry) -> None:
         newer, older = self._refusals
