@@ -61,7 +61,9 @@ def add(
     if missing := set(wanted) - {queue.name for queue in queues}:
         names = ", ".join(queue.name for queue in queues)
         raise BadInputError(f'no queue "{min(missing)}" is open to you there, only: {names}')
-    remote = re.match(r"(?:.*@|https://)?+([A-Za-z][\w-]*)", given.get("ssh") or given.get("gatekeeper", ""))
+    remote = re.match(
+        r"(?>(?:.*@|https://)?)([A-Za-z][\w-]*)", given.get("ssh") or given.get("gatekeeper", "")
+    )
     start = name or (remote[1] if remote else "")
     entries = {
         re.sub(r"[^A-Za-z0-9_-]+", "-", f"{start}-{queue.name}{end}").strip("-_"): {"kind": kind}
