@@ -41,9 +41,7 @@ def worker_setup(instance: Instance) -> tuple[str, Fragment]:
     own = Fragment(HEADER + "".join(map(render, worker_knobs(instance, config, token))))
     policy = whole_policy(instance.config, worker_host(instance))
     policy += Fragment(worker_settings(worker_host(instance)))
-    return token, own + policy + Fragment(
-        worker_settings(worker_host(instance)) + render(instance.config.condor.settings)
-    )
+    return token, own + policy + Fragment(render(instance.config.condor.settings))
 
 
 def write_worker_files(instance: Instance) -> tuple[str, ...]:
@@ -74,7 +72,6 @@ def _write_secrets(instance: Instance, pool_token: str) -> None:
         token = SigningKey(key, domain).token(f"{account.name}@{domain}")
         write_atomically(own / "token", token + "\n", owner=account.uid)
     write_atomically(pool_token_file(instance), pool_token + "\n")
-    write_pass(worker_host(instance), SigningKey(key, domain))
     write_pass(worker_host(instance), SigningKey(key, domain))
 
 
