@@ -24,7 +24,8 @@ test: .venv/installed-dev
 		nordugrid-arc-arex time voms-clients xrootd-client xrootd-server xrootd-server-plugins monitoring-plugins-basic \
 		openssh-client openssh-server squid \
 		slurmdbd mariadb-server slapd ldap-utils glue-schema krb5-kdc krb5-admin-server krb5-user krb5-pkinit krb5-gss-samples zookeeper \
-		qemu-system-x86 busybox-static cpio mtools syslinux ansible-core puppet-agent systemd
+		qemu-system-x86 busybox-static cpio mtools syslinux ansible-core puppet-agent systemd \
+		chromium prometheus 'promtool?'
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -11,7 +11,8 @@ from typing import Any
 from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout
 from kuntur.core.waiting import wait_until
-from kuntur.factory.ledger import Ledger
+from kuntur.factory.census import Census
+from kuntur.factory.ledger import open_ledger
 
 CORES = 2
 CONFIG = f"""
@@ -54,7 +55,7 @@ def run_for_real(folder: Path) -> dict[str, float]:
         kuntur(folder, "down")
     jobs = json.loads((folder / "history").read_text())
     ledger = Instance.load(Layout(folder / "state")).factory_premises.ledger
-    pilots = [p for p in Ledger(ledger).last_ended(1000) if p.started]
+    pilots = [p for p in Census(open_ledger(ledger)).last_ended(1000) if p.started]
     waits = [job["JobCurrentStartDate"] - job["QDate"] for job in jobs]
     used = sum(job["CompletionDate"] - job["JobCurrentStartDate"] for job in jobs)
     return {

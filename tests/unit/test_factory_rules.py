@@ -15,6 +15,7 @@ from kuntur.core.errors import BadInputError, KunturError
 from kuntur.core.messages import TEST_GROUP, Health, Offer, Pilots, Request, Size
 from kuntur.factory import ledger
 from kuntur.factory.black_holes import Comparison, Run
+from kuntur.factory.census import Census
 from kuntur.factory.config import Downtime
 from kuntur.factory.deadlines import dismissal
 from kuntur.factory.records import Phase, Pilot
@@ -280,5 +281,10 @@ def test_logs_go_by_age_and_by_size_and_their_records_stay(tmp_path):
     ]
     opened.add([*ended, Pilot("live.0", "a", "vo", "main", "s", 0, log="x" * 1000)])
     opened.prune_logs({"a": 5, "b": 0}, most_bytes=350)
-    assert {pilot.id for pilot in opened.newest("*", "*", -1) if pilot.log} == {"live.0", "a.7", "a.6", "a.5"}
-    assert len(opened.last_ended(10)) == 7
+    assert {pilot.id for pilot in Census(opened._db).newest(-1) if pilot.log} == {
+        "live.0",
+        "a.7",
+        "a.6",
+        "a.5",
+    }
+    assert len(Census(opened._db).last_ended(10)) == 7

@@ -11,6 +11,7 @@ from pydantic_core import ErrorDetails
 from kuntur.accounting.config import AccountingConfig
 from kuntur.app.network import NetworkConfig
 from kuntur.app.pool_config import BuiltinPoolConfig
+from kuntur.app.web_config import WebConfig
 from kuntur.catalog.config import CatalogConfig
 from kuntur.condor.config import CondorConfig
 from kuntur.core.accounts import AccountsConfig
@@ -63,6 +64,7 @@ class Config(Section):
     alerts: AlertsConfig | None = None
     daemons: dict[Name, DaemonConfig] = Field(default_factory=dict)
     network: NetworkConfig | None = None
+    web: WebConfig = Field(default_factory=WebConfig)
     condor: CondorConfig = Field(default_factory=CondorConfig)
     accounts: AccountsConfig = Field(default_factory=AccountsConfig)
 
@@ -100,7 +102,16 @@ class Config(Section):
         return bool(self.frontend or self.factory or self.has_builtin_pool or central or self.daemons)
 
     @property
+    def has_web(self) -> bool:
+        is_wanted = self._needs_main_master or bool(self.gateway)
+        return is_wanted if self.web.enabled is None else self.web.enabled
+
+    @property
     def has_main_master(self) -> bool:
+        return self._needs_main_master or self.has_web
+
+    @property
+    def _needs_main_master(self) -> bool:
         return self.has_collector or bool(self.main_services) or self.probes is not None
 
     @property

@@ -3,7 +3,7 @@
 import itertools
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -111,22 +111,25 @@ class Inquiry:
             if n >= _FAILURES_TO_GIVE_UP and n > self._fewest_failures[name]
         }
 
-    def why(self, job: str, schedd_name: str | None) -> why.Answer:
+    def find(self, job: str, schedd_name: str | None, facts: Sequence[str]) -> tuple[Schedd, Ad]:
         if not (parts := re.fullmatch(r"(\d{1,9})(?:\.(\d{1,9})?)?", job.strip())):
             raise BadInputError(f'"{job}" is not a job; write it as condor_q does, such as 12.0 or 12')
         constraint = f"ClusterId == {int(parts[1])}" + (f" && ProcId == {int(parts[2])}" if parts[2] else "")
-        schedd, ad = _find(job, find_schedds(self.config, self._premises, schedd_name), constraint)
+        return _find(job, find_schedds(self.config, self._premises, schedd_name), constraint, facts)
+
+    def why(self, job: str, schedd_name: str | None) -> why.Answer:
+        schedd, ad = self.find(job, schedd_name, why.JOB_FACTS)
         if ad.get("JobStatus") == 1 and schedd.room() == 0:
             return why.Answer(job_id(ad), "idle", _FULL.format(schedd))
         if ad.get("JobStatus") == 1:
             itself = f"ClusterId == {ad['ClusterId']} && ProcId == {ad['ProcId']}"
             if shapes := waiting(schedd, self.config, itself):
                 return self._waiting(schedd, ad, shapes[0], itself)
-            _, ad = _find(job, [schedd], itself)  # it may have started meanwhile
+            _, ad = _find(job, [schedd], itself, why.JOB_FACTS)  # it may have started meanwhile
         return why.not_waiting_for_a_pilot(ad, self.config)
 
 
-def _find(job: str, schedds: list[Schedd], constraint: str) -> tuple[Schedd, Ad]:
+def _find(job: str, schedds: list[Schedd], constraint: str, facts: Sequence[str]) -> tuple[Schedd, Ad]:
     """Of a cluster, the job that most needs explaining."""
     problems = []
 
@@ -139,15 +142,13 @@ def _find(job: str, schedds: list[Schedd], constraint: str) -> tuple[Schedd, Ad]
 
     def queued(schedd: Schedd) -> list[Ad]:
         for state in ("JobStatus == 5", "JobStatus == 1", "true"):
-            if ads := schedd.jobs(
-                "-limit", "1", constraint=f"{constraint} && {state}", attributes=why.JOB_FACTS
-            ):
+            if ads := schedd.jobs("-limit", "1", constraint=f"{constraint} && {state}", attributes=facts):
                 return ads[:1]
         return []
 
     def past(schedd: Schedd) -> list[Ad]:
         words = [*schedd.selector, "-limit", "1"]
-        return schedd.tools.ads("condor_history", *words, constraint=constraint, attributes=why.JOB_FACTS)
+        return schedd.tools.ads("condor_history", *words, constraint=constraint, attributes=facts)
 
     for search in (queued, past):
         with ThreadPoolExecutor(16) as threads:

@@ -1,5 +1,6 @@
 """An instance as it was last started: the configuration, and all that was chosen to go with it."""
 
+import socket
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -50,6 +51,7 @@ class Instance(BaseModel):
     gateway_condor_port: int = 0
     gateway_runtime: Runtime | None = None
     gateway_accounts: tuple[Account, ...] = ()  # the service's and the guest's
+    dashboard_port: int = 0
     policy_services: tuple[str, ...] = ()
     worker_services: tuple[str, ...] = ()
 
@@ -102,6 +104,18 @@ class Instance(BaseModel):
             aims = aims if config.has_collector else dict.fromkeys(aims, aims["gateway"])
         return {name: (tools.runtime.root, tools.config_file) for name, tools in aims.items()}
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def web_url(self) -> str | None:
+        web, network = self.config.web, self.config.network
+        host = (network.host if network else socket.getfqdn()) if web.listen == "0.0.0.0" else web.listen
+        scheme = "https" if web.certificate else "http"
+        return (
+            f"{scheme}://{host}:{self.dashboard_port}"
+            if self.dashboard_port and self.config.has_web
+            else None
+        )
+
     @property
     def pool_host(self) -> Host:
         """The built-in pool, as the policy sees it."""
@@ -114,7 +128,13 @@ class Instance(BaseModel):
         """By the names that their processes are found under."""
         workers = (f"worker-{name}" for name in self.worker_services)
         probes = ["probes"] * self.config.has_probe_service
-        return [*self.config.services, *probes, *self.policy_services, *workers]
+        return [
+            *self.config.services,
+            *probes,
+            *self.policy_services,
+            *workers,
+            *["web"] * bool(self.web_url),
+        ]
 
     @property
     def issuer(self) -> "SigningKey":

@@ -11,6 +11,7 @@ from kuntur.app.network import LOOPBACK
 from kuntur.app.pool_knobs import more_schedds, sharing
 from kuntur.app.probes_role import prepare_probes
 from kuntur.app.vo_knobs import vo_collectors
+from kuntur.app.web_role import prepare_web
 from kuntur.condor.runtime import Runtime
 from kuntur.core.accounts import Account
 from kuntur.frontend.config import PoolConfig
@@ -42,6 +43,7 @@ def daemon_config(instance: Instance, more_daemons: list[str], more: dict[str, o
         more_schedds(instance),
         prepare_probes(instance, ours),
         prepare_daemons(instance, ours),
+        prepare_web(instance),
         (more_daemons, more),
     ]
     own += [name for names, _ in parts for name in names]

@@ -63,6 +63,10 @@ class Layout:
         return self.secrets / "keys/POOL"
 
     @property
+    def web_token(self) -> Path:
+        return self.secrets / "web.token"
+
+    @property
     def revoked(self) -> Path:
         return self.secrets / "revoked.json"
 

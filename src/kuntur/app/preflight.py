@@ -15,6 +15,7 @@ from kuntur.app.daemons_role import check_daemons
 from kuntur.app.gateway_checks import check_gateway
 from kuntur.app.policy_files import check_policy
 from kuntur.app.probes_role import check_probes
+from kuntur.app.web_role import check_web
 from kuntur.auth.idtokens import read_token
 from kuntur.batch.backend import Place, backend_class
 from kuntur.condor.pilot_keys import Shipments
@@ -33,6 +34,7 @@ def preflight(config: Config, file: Path | None) -> list[str]:
     try:
         _check_host(config)
         _check_pilots_files(config)
+        check_web(config)
         warnings = _check_frontend(config, config.frontend) if config.frontend else []
         warnings += _check_served(config, config.factory) if config.factory else []
         warnings += _check_reach(config, entries)

@@ -83,6 +83,7 @@ def design(layout: Layout, config: Config, config_file: Path | None, progress: P
         listen_address=own,
         vo_accounts=_vo_accounts(config, [services, pilots, *gateway_accounts]),
         **ports,
+        dashboard_port=config.web.port or getattr(previous, "dashboard_port", 0),
         gateway_runtime=open_runtime(runtime) if config.gateway else None,
         gateway_accounts=tuple(gateway_accounts),
     )
@@ -117,6 +118,13 @@ def with_free_ports(instance: Instance) -> Instance:
                 )
             other = free_port(instance.listen_address, set(instance.ports.values()))
             instance = instance.model_copy(update={key: other})
+    web, port, taken = instance.config.web, instance.dashboard_port, set(instance.ports.values())
+    if instance.config.has_web and not (
+        port and port not in taken and wait_until(partial(is_free, web.listen, port), 2)
+    ):
+        if web.port:
+            raise KunturError(f"port {port} on {web.listen} is in use; free it, or set another web.port")
+        instance = instance.model_copy(update={"dashboard_port": free_port(web.listen, taken)})
     return instance
 
 

@@ -14,7 +14,7 @@ from kuntur.app.layout import Layout
 from kuntur.core.waiting import wait_until
 
 SERVICE_MODULE = "kuntur.app.serve"
-_OTHER_SERVICES = {"kuntur.policy.serve", "kuntur.tasks.daemons.serve"}
+_OTHER_SERVICES = {"kuntur.policy.serve", "kuntur.tasks.daemons.serve", "kuntur.web.serve"}
 _FAMILIES = ("", "gateway-", "worker-")
 
 
@@ -37,7 +37,12 @@ def find_processes(layout: Layout) -> dict[str, list[psutil.Process]]:
             families |= {folder / "log": own, folder / "condor/log": "gateway-"}
     marks = {(b"-log", bytes(logs)): family for logs, family in families.items()}
     marks |= {(b"-L", bytes(logs / "ProcLog")): family for logs, family in families.items()}
-    owners = {owner, *(each["uid"] for each in (layout.recorded("gateway_accounts") or ())[:1]), os.getuid()}
+    owners = {
+        0,
+        owner,
+        *(each["uid"] for each in (layout.recorded("gateway_accounts") or ())[:1]),
+        os.getuid(),
+    }
     for pid in psutil.pids():
         with contextlib.suppress(psutil.Error, OSError):
             words = Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")

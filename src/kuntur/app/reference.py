@@ -10,6 +10,8 @@ from pydantic.fields import FieldInfo
 
 from kuntur.accounting.config import AccountingConfig, Benchmark, Schedd
 from kuntur.app.network import NetworkConfig
+from kuntur.app.unit_config import Service
+from kuntur.app.web_config import WebConfig
 from kuntur.auth.config import CalloutConfig, IdentityConfig, IssuerConfig, MapRule
 from kuntur.batch.backend import Options, backend_class
 from kuntur.catalog.config import Approved, CatalogConfig, Facts, Nodes, QueueFacts, SiteFacts
@@ -100,9 +102,11 @@ _TABLES: list[tuple[str, type[BaseModel], Iterable[str]]] = [
     ("`[probes.NAME]`", ProbeConfig, ()),
     ("`[alerts]`", AlertsConfig, ()),
     ("`[daemons.NAME]`", DaemonConfig, ()),
+    ("`[web]`", WebConfig, ()),
     ("`[network]`", NetworkConfig, ()),
     ("`[condor]`", CondorConfig, ()),
     ("`[accounts]`", AccountsConfig, ()),
+    ("`service`, in a [site's description](deploying.md)", Service, ()),
 ]
 
 

@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from kuntur.app.instance import Instance
@@ -41,16 +43,23 @@ def _serve_gateway(instance: Instance) -> None:
     gateway.finish()
 
 
-def _serve(name: str, layout: Layout) -> None:
-    if name != "gateway":
-        log_to(layout.log_of(name))
-    instance = Instance.load(layout)
-    if instance is None:
-        raise KunturError(f"{layout.record} is missing")
-    if name == "gateway":
-        return _serve_gateway(instance)
+def _loaded(layout: Layout) -> Instance:
+    if instance := Instance.load(layout):
+        return instance
+    raise KunturError(f"{layout.record} is missing")
+
+
+def serve_role(name: str, layout: Layout, make_role: Callable[[Instance, Alarm], Role]) -> None:
+    log_to(layout.log_of(name))
     alarm = Alarm()
-    return run_service(_role(name, instance, alarm), alarm, Heartbeat(), layout.ready_file(name).touch)
+    run_service(make_role(_loaded(layout), alarm), alarm, Heartbeat(), layout.ready_file(name).touch)
+
+
+def _serve(name: str, layout: Layout) -> None:
+    if name == "gateway":
+        _serve_gateway(_loaded(layout))
+    else:
+        serve_role(name, layout, partial(_role, name))
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
 """The state of an instance, from its processes, its ledger and its pool."""
 
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from kuntur.app.accounting_role import accounting_problems
 from kuntur.app.catalog_role import catalog_problems
@@ -13,16 +14,20 @@ from kuntur.app.layout import Layout
 from kuntur.app.probes_role import probes_problems
 from kuntur.app.processes import find_processes, masters
 from kuntur.core.errors import KunturError
-from kuntur.factory.ledger import Ledger
-from kuntur.factory.records import Failure, Phase, Pilot
+from kuntur.factory.census import Census, Tally, census_of
+from kuntur.factory.records import Failure, Pilot
 from kuntur.frontend.config import FrontendConfig
 from kuntur.frontend.credentials import credential_warnings
 from kuntur.frontend.schedds import Schedd, find_schedds
 from kuntur.gateway.downtime import Downtime
 from kuntur.gateway.hotline import ask_service
 
+if TYPE_CHECKING:
+    from kuntur.frontend.links import Links
+
 _PATIENCE = 5
 _RECENT = 10
+_far_links: dict[str, "Links"] = {}  # each keeps processes, so one who asks again and again keeps them
 
 
 @dataclass
@@ -39,6 +44,8 @@ class EntryStatus:
     running: int
     note: str
     failures: dict[str, int] = field(default_factory=dict)  # ever, by kind
+    failing: int = 0  # failures in a row
+    down: bool = False
 
 
 @dataclass
@@ -75,9 +82,9 @@ class Status:
     problems: list[str] = field(default_factory=list)
 
 
-def status_of(layout: Layout) -> Status:
+def status_of(layout: Layout, instance: Instance | None = None) -> Status:
     status = Status(str(layout.root))
-    if (instance := Instance.load(layout)) is None:
+    if (instance := instance or Instance.load(layout)) is None:
         return status
     processes = find_processes(layout)
     found = {name: Process(name, same[0].pid) for name, same in processes.items()}
@@ -87,9 +94,9 @@ def status_of(layout: Layout) -> Status:
     status.services = [found[role] for role in roles if role in found]
     status.daemons = [process for name, process in found.items() if name not in roles]
     if instance.factory_premises.ledger.exists():
-        ledger = Ledger(instance.factory_premises.ledger)
-        status.entries = entry_statuses(instance, ledger)
-        status.last_pilots = [_ended(pilot) for pilot in ledger.last_ended(_RECENT)]
+        with census_of(instance.factory_premises.ledger) as census:
+            status.entries = _entry_statuses(instance, census)
+            status.last_pilots = [_ended(pilot) for pilot in census.last_ended(_RECENT)]
     if status.running:
         status.problems = [
             f"the {role} is not running; see `kuntur logs {role}`" for role in roles if role not in found
@@ -115,37 +122,34 @@ def status_of(layout: Layout) -> Status:
     return status
 
 
-def entry_statuses(instance: Instance, ledger: Ledger) -> list[EntryStatus]:
+def _entry_statuses(instance: Instance, census: Census) -> list[EntryStatus]:
     """An entry that has left the configuration is listed until its last pilot is gone."""
     entries = instance.config.factory.entries if instance.config.factory else {}
-    statuses, records = [], defaultdict(list)
-    for key, record in ledger.track_records.items():
-        records[key.partition("@")[0]].append(record)
-    for name in dict.fromkeys([*entries, *(name for name, pilots in ledger.by_entry.items() if pilots)]):
-        pilots = ledger.by_entry[name].values()
-        running = sum(pilot.phase == Phase.RUNNING for pilot in pilots)
+    statuses, tallies, by_entry = [], census.tallies(), census.track_records()
+    for name in dict.fromkeys([*entries, *tallies]):
+        tally, records = tallies.get(name, Tally()), by_entry[name]
         downtime = entries[name].downtime(time.time()) if name in entries else "no longer configured"
-        note = (
-            downtime
-            or next((record.last_failure for record in records[name] if record.last_failure), "")
-            or next((p.reason for p in pilots if p.reason), "")
-        )
+        note = downtime or next((each.last_failure for each in records if each.last_failure), tally.reason)
         kind = entries[name].kind if name in entries else ""
-        failures = {
-            str(each): sum(record.counts.get(each, 0) for record in records[name]) for each in Failure
-        }
-        statuses.append(EntryStatus(name, kind, len(pilots) - running, running, note, failures))
+        failures = {str(each): sum(record.counts.get(each, 0) for record in records) for each in Failure}
+        failing = max((record.health.failures for record in records), default=0)
+        statuses.append(
+            EntryStatus(name, kind, tally.queued, tally.running, note, failures, failing, bool(downtime))
+        )
     return statuses
 
 
 def _add_other_factories(instance: Instance, config: FrontendConfig, status: Status) -> None:
     from kuntur.frontend.links import Links  # slow to import
 
-    links = Links(config, replace(instance.frontend_premises, has_factory=False)).await_answers()
+    if (key := repr(config.factories)) not in _far_links:
+        _far_links[key] = Links(config, replace(instance.frontend_premises, has_factory=False))
+    links = _far_links[key].await_answers()
     own = {entry.name: entry for entry in status.entries}
     for offer in links.offers():
         if offer.name not in own:
-            status.entries.append(EntryStatus(offer.name, "", 0, 0, offer.down or offer.health.last_failure))
+            note, failing = offer.down or offer.health.last_failure, offer.health.failures
+            status.entries.append(EntryStatus(offer.name, "", 0, 0, note, {}, failing, bool(offer.down)))
         entry = own.get(offer.name, status.entries[-1])
         entry.queued += sum(pilots.queued for pilots in offer.pilots)
         entry.running += sum(pilots.running for pilots in offer.pilots)

@@ -28,6 +28,8 @@ def _variables(context: Context, factory: bool, gateway: bool) -> dict[str, str]
     if gateway and "gateway" not in aims:
         raise BadInputError("the configuration has no [gateway] section; add one")
     variables = aimed_at(*aims["gateway" if gateway else "factory" if factory else "pool"])
+    if url := context.layout.recorded("web_url"):
+        variables |= {"KUNTUR_WEB_URL": url, "KUNTUR_WEB_TOKEN_FILE": str(context.layout.web_token)}
     if "gateway" in aims:
         from kuntur.gateway.clients import client_variables
 

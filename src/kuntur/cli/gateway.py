@@ -18,7 +18,7 @@ from kuntur.core.errors import BadInputError
 from kuntur.core.spelling import unknown
 from kuntur.core.units import format_duration, format_size, parse_duration, plural
 from kuntur.core.waiting import wait_until
-from kuntur.gateway.admin import STATUSES, UNFINISHED, Records
+from kuntur.gateway.admin import STATUSES, UNFINISHED, Records, job_facts
 from kuntur.gateway.audit import Audit
 from kuntur.gateway.downtime import Downtime
 from kuntur.gateway.hotline import ask_service
@@ -60,28 +60,6 @@ def _remark(job: Job) -> str:
     return f"waits for {job.waits_for}" if job.waits_for else job.failure
 
 
-def _facts(job: Job) -> dict[str, object]:
-    placement = job.placement
-    return {
-        "id": job.id,
-        "status": job.status,
-        "door": job.door,
-        "reference": job.reference,
-        "name": job.description.name,
-        "client": job.identity.name,
-        "vo": job.identity.vo,
-        "account": job.account,
-        "route": placement and placement.route,
-        "queue": placement and placement.queue,
-        "batch_id": job.handle,
-        "accepted": job.accepted,
-        "ended": job.ended,
-        "exit_code": job.usage.exit_code,
-        "waits_for": job.waits_for,
-        "failure": job.failure,
-    }
-
-
 @gateway.command("list")
 @click.option("-a", "--all", "everything", is_flag=True, help="Those that have ended too.")
 @click.option("--status", "statuses", multiple=True, help="Such as running or failed. May be repeated.")
@@ -103,7 +81,7 @@ def listing(
     wanted = [each.upper() for each in statuses] or (STATUSES if everything else UNFINISHED)
     jobs = [*Desk(context.last_instance()).records.jobs(wanted, client, limit or -1)][::-1]
     if as_json:
-        show_json([_facts(job) for job in jobs])
+        show_json([vars(job_facts(job)) for job in jobs])
     elif jobs:
         rows = [
             (
@@ -139,7 +117,7 @@ def show_job(context: Context, name: str, as_json: bool) -> None:
     if as_json:
         timeline = [{"time": moment, "text": text} for moment, text in job.timeline]
         more = {"session_dir": folder, "resources": asked, "usage": asdict(job.usage), "timeline": timeline}
-        show_json(_facts(job) | more | {"delegation": job.description.delegation})
+        show_json(vars(job_facts(job)) | more | {"delegation": job.description.delegation})
         return
     units = {
         "memory": format_size,
@@ -147,7 +125,7 @@ def show_job(context: Context, name: str, as_json: bool) -> None:
         "walltime": format_duration,
         "cputime": format_duration,
     }
-    facts = _facts(job) | {
+    facts = vars(job_facts(job)) | {
         "accepted": local_time(job.accepted),
         "ended": local_time(job.ended),
         "asks for": ", ".join(f"{key} {units.get(key, str)(value)}" for key, value in asked.items() if value),

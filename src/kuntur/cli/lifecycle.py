@@ -87,6 +87,8 @@ def up(context: Context, foreground: bool) -> None:
 
 def _announce(instance: Instance) -> None:
     say(f"Kuntur is up, in {instance.folder}")
+    if instance.web_url:
+        say(f"The dashboard: {instance.web_url} (`kuntur web` prints a link that logs in)")
     for problem in daemons_problems(instance):
         say(f"warning: {problem}")
     for door, address in (
@@ -151,5 +153,6 @@ def down(context: Context) -> None:
     if context.layout.role("gateway").exists():
         say("The gateway's jobs run on in their batch system; the next `kuntur up` takes them up again.")
     for other in () if was_up else instances_folder().glob("*"):
-        if os.access(other, os.R_OK | os.X_OK) and lifecycle.masters_of(Layout(other)):
-            say(f"Another instance is: kuntur --dir {shlex.quote(str(other))} down")
+        with contextlib.suppress(PermissionError):
+            if lifecycle.masters_of(Layout(other)):
+                say(f"Another instance is: kuntur --dir {shlex.quote(str(other))} down")

@@ -17,6 +17,7 @@ _COMMANDS = {
     "why": ("explain", "Say why a job waits."),
     "plan": ("explain", "Show which pilots would be asked for."),
     "status": ("status", "Show the services, the jobs and the pilots."),
+    "web": ("web", "Print a link to the dashboard."),
     "logs": ("logs", "Show the logs of services, daemons or a pilot."),
     "up": ("lifecycle", "Start the instance."),
     "restart": ("lifecycle", "Restart it; pilots and jobs carry on."),

@@ -8,39 +8,17 @@ from kuntur.cli.context import Context
 from kuntur.cli.output import json_option, local_time, say, show, show_json, show_table
 from kuntur.core.errors import BadInputError, KunturError
 from kuntur.core.units import plural
-from kuntur.factory.ledger import Ledger
-from kuntur.factory.records import Pilot
-from kuntur.factory.timeline import core_hours, timeline
+from kuntur.factory.census import Census
+from kuntur.factory.ledger import open_ledger
+from kuntur.factory.timeline import core_hours, facts_of, timeline
 from kuntur.frontend.slots import pilot_of
 
 
-def _ledger(context: Context) -> Ledger:
+def _census(context: Context) -> Census:
     file = context.last_instance().factory_premises.ledger
     if not file.exists():
         raise KunturError("no factory has run in this instance; pilots are on record at their factory")
-    return Ledger(file)
-
-
-def _facts(record: Pilot) -> dict[str, object]:
-    used, wasted = core_hours(record, time.time())
-    keys = (
-        "id",
-        "entry",
-        "vo",
-        "group",
-        "phase",
-        "reason",
-        "failure",
-        "host",
-        "cpus",
-        "jobs",
-        "submitted",
-        "ended",
-    )
-    return {key: getattr(record, key) for key in keys} | {
-        "used_core_hours": used,
-        "wasted_core_hours": wasted,
-    }
+    return Census(open_ledger(file))
 
 
 @click.group(invoke_without_command=True)
@@ -59,9 +37,9 @@ def pilot(ctx: click.Context) -> None:
 @click.pass_obj
 def listing(context: Context, entry: str, vo: str, limit: int, as_json: bool) -> None:
     """List the newest pilots, the newest last."""
-    records = _ledger(context).newest(entry, vo, limit or -1)[::-1]
+    records = _census(context).newest(limit or -1, entry=entry, vo=vo)[::-1]
     if as_json:
-        show_json([_facts(record) for record in records])
+        show_json([vars(facts_of(record)) for record in records])
         return
     hours = [core_hours(record, time.time()) for record in records]
     rows = [
@@ -79,13 +57,13 @@ def listing(context: Context, entry: str, vo: str, limit: int, as_json: bool) ->
 @click.pass_obj
 def show_pilot(context: Context, name: str, as_json: bool) -> None:
     """Show one pilot. PILOT is its id, or its slot's name."""
-    record = _ledger(context).find((pilot_of(name) or name).strip().lower())
+    record = _census(context).find((pilot_of(name) or name).strip().lower())
     if record is None:
         raise BadInputError(f'this factory has no record of a pilot "{name}"; see `kuntur pilot list`')
     steps = timeline(record)
     if as_json:
         show_json(
-            _facts(record)
+            vars(facts_of(record))
             | {"timeline": [{"time": at, "text": text} for at, text in steps], "log": record.log}
         )
         return
@@ -105,7 +83,7 @@ def show_pilot(context: Context, name: str, as_json: bool) -> None:
 @click.pass_obj
 def nodes(context: Context, pardon: str | None, as_json: bool) -> None:
     """List the nodes that are barred as black holes."""
-    barred = _ledger(context).barred
+    barred = _census(context).barred
     if pardon:
         if not barred.pardon(pardon):
             raise BadInputError(f'the node "{pardon}" is not barred')

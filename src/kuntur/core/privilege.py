@@ -15,6 +15,15 @@ def become(account: pwd.struct_passwd) -> None:
         os.setuid(account.pw_uid)
 
 
+def give_up_capabilities() -> None:
+    """For good. They belong to each thread, so the process must have only one."""
+    import ctypes
+
+    header = (ctypes.c_uint32 * 2)(0x20080522, 0)  # _LINUX_CAPABILITY_VERSION_3, this thread
+    if ctypes.CDLL(None, use_errno=True).capset(header, (ctypes.c_uint32 * 6)()) != 0:
+        raise OSError(ctypes.get_errno(), "capset failed")
+
+
 def closed_ancestor(path: Path) -> Path | None:
     """The outermost folder on the way to `path` that other accounts cannot pass through."""
     folders = reversed(path.resolve().parents)

@@ -7,11 +7,11 @@ from pathlib import Path
 from kuntur.core.errors import KunturError
 
 
-def open_store(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
-    """Version n is the first n migrations, so a released one is never edited."""
-    if not path.exists():
+def open_store(path: Path | None, migrations: Sequence[str]) -> sqlite3.Connection:
+    """Version n is the first n migrations, so a released one is never edited. With no path it is in memory."""
+    if path and not path.exists():
         path.touch(mode=0o600)
-    db = sqlite3.connect(path, timeout=30)
+    db = sqlite3.connect(path or ":memory:", timeout=30)
     db.row_factory = sqlite3.Row
     db.execute("PRAGMA journal_mode = WAL")
     version = db.execute("PRAGMA user_version").fetchone()[0]

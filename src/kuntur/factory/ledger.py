@@ -52,6 +52,11 @@ _MIGRATIONS = [
     ALTER TABLE pilots ADD validating REAL NOT NULL DEFAULT 0;
     ALTER TABLE pilots ADD draining REAL NOT NULL DEFAULT 0
     """,
+    """
+    CREATE INDEX pilots_by_age ON pilots (submitted);
+    CREATE INDEX pilots_of_entry ON pilots (entry, submitted);
+    CREATE INDEX live_pilots ON pilots (entry, phase, reason, ended) WHERE ended IS NULL
+    """,
 ]
 _COLUMNS = [f'"{field.name}"' for field in fields(Pilot)]
 _SAVE = f"INSERT OR REPLACE INTO pilots ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
@@ -62,7 +67,7 @@ _TRACK_RECORD = TypeAdapter(TrackRecord)
 
 class Ledger:
     def __init__(self, path: Path) -> None:
-        self._db = open_store(path, _MIGRATIONS)
+        self._db = open_ledger(path)
         self._usage = path.with_name(usage_log.FOLDER)
         self._live: dict[str, Pilot] = {}
         self.by_entry: defaultdict[str, dict[str, Pilot]] = defaultdict(dict)
@@ -75,26 +80,14 @@ class Ledger:
         for row in self._db.execute(
             "SELECT * FROM pilots WHERE ended IS NULL OR ended > ?", [time.time() - _NEWS_FOR]
         ):
-            self._remember(_pilot(row))
-        for name, record in self._db.execute("SELECT name, track_record FROM entries"):
-            self.track_records[name] = _TRACK_RECORD.validate_json(record)
+            self._remember(pilot_in(row))
+        self.track_records.update(track_records_in(self._db))
 
     def find(self, pilot_id: str) -> Pilot | None:
         if pilot_id in self._live:
             return self._live[pilot_id]
         row = self._db.execute("SELECT * FROM pilots WHERE id = ?", [pilot_id]).fetchone()
-        return _pilot(row) if row else None
-
-    def newest(self, entry: str, vo: str, most: int) -> list[Pilot]:
-        """`entry` and `vo` are globs."""
-        query = (
-            "SELECT * FROM pilots WHERE entry GLOB ? AND vo GLOB ? ORDER BY submitted DESC, id DESC LIMIT ?"
-        )
-        return [_pilot(row) for row in self._db.execute(query, [entry, vo, most])]
-
-    def last_ended(self, count: int) -> list[Pilot]:
-        query = "SELECT * FROM pilots WHERE ended IS NOT NULL ORDER BY ended DESC LIMIT ?"
-        return [_pilot(row) for row in self._db.execute(query, [count])]
+        return pilot_in(row) if row else None
 
     def cut_short(self, record: str, now: float) -> tuple[str, ...]:
         recent = {
@@ -198,7 +191,16 @@ class Ledger:
                 index.pop(pilot.id, None)
 
 
-def _pilot(row: sqlite3.Row) -> Pilot:
+def open_ledger(path: Path | None) -> sqlite3.Connection:
+    return open_store(path, _MIGRATIONS)
+
+
+def track_records_in(db: sqlite3.Connection) -> dict[str, TrackRecord]:
+    rows = db.execute("SELECT name, track_record FROM entries")
+    return {name: _TRACK_RECORD.validate_json(record) for name, record in rows}
+
+
+def pilot_in(row: sqlite3.Row) -> Pilot:
     return _PILOT.validate_python(dict(row))
 
 
@@ -207,6 +209,6 @@ def count_pilots(path: Path) -> tuple[int, int]:
     if not path.exists():
         return 0, 0
     query = "SELECT count(*), total(phase = ?) FROM pilots WHERE ended IS NULL"
-    with closing(open_store(path, _MIGRATIONS)) as db:
+    with closing(open_ledger(path)) as db:
         live, running = db.execute(query, [Phase.RUNNING]).fetchone()
     return live - int(running), int(running)

@@ -1,6 +1,8 @@
 """A pilot's life, step by step, and what became of its core-hours."""
 
 import json
+import time
+from dataclasses import dataclass, fields
 
 from kuntur.factory.records import Pilot
 
@@ -27,6 +29,30 @@ def core_hours(pilot: Pilot, now: float) -> tuple[float, float]:
     until = pilot.ended or pilot.reported or now
     held = pilot.cpus * max(until - pilot.started, 0) if pilot.started else 0
     return pilot.core_seconds / 3600, max(held - pilot.core_seconds, 0) / 3600
+
+
+@dataclass(frozen=True)
+class PilotFacts:
+    id: str
+    entry: str
+    vo: str
+    group: str
+    phase: str
+    reason: str
+    failure: str | None
+    host: str
+    cpus: int
+    jobs: int
+    submitted: float
+    ended: float | None
+    used_core_hours: float
+    wasted_core_hours: float
+
+
+def facts_of(pilot: Pilot) -> PilotFacts:
+    used, wasted = core_hours(pilot, time.time())
+    own = {field.name: getattr(pilot, field.name) for field in fields(PilotFacts)[:-2]}
+    return PilotFacts(**own, used_core_hours=used, wasted_core_hours=wasted)
 
 
 def usage(pilot: Pilot) -> dict[str, object] | None:

@@ -5,7 +5,6 @@ The factory's answers come back as lines of input.
 """
 
 import asyncio
-import ctypes
 import hashlib
 import hmac
 import itertools
@@ -22,6 +21,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
 
+from kuntur.core.privilege import give_up_capabilities
 from kuntur.pilot.report import SIGNATURE_HEADER, report_key, sealed_answer, signature
 
 LARGEST_REPORT = 128 * 1024
@@ -117,13 +117,6 @@ def application(secret: str, uploads: int, awaited: dict[str, asyncio.Future[byt
     return Starlette(routes=[*files, Route("/reports", report, methods=["POST"])])
 
 
-def _give_up_capabilities() -> None:
-    """For good. They belong to each thread, so this process has only one."""
-    header = (ctypes.c_uint32 * 2)(0x20080522, 0)  # _LINUX_CAPABILITY_VERSION_3, this thread
-    if ctypes.CDLL(None, use_errno=True).capset(header, (ctypes.c_uint32 * 6)()) != 0:
-        raise OSError(ctypes.get_errno(), "capset failed")
-
-
 async def _serve(listener: socket.socket, uploads: int) -> None:
     async def discard(_: object) -> None:
         pass
@@ -146,7 +139,7 @@ async def _serve(listener: socket.socket, uploads: int) -> None:
     # Libraries import their parts on first use, and root's Python may be out of reach without capabilities.
     config.load()
     await StreamingResponse(_chunks(__file__))({"type": "http"}, asyncio.Queue().get, discard)
-    _give_up_capabilities()
+    give_up_capabilities()
     await asyncio.wait(
         [asyncio.create_task(each) for each in (hear(), uvicorn.Server(config).serve([listener]))],
         return_when=asyncio.FIRST_COMPLETED,

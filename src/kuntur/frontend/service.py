@@ -16,6 +16,7 @@ from kuntur.frontend.links import Links
 from kuntur.frontend.model import Decision, Plan, Snapshot
 from kuntur.frontend.observer import Observer
 from kuntur.frontend.orphans import Orphans
+from kuntur.frontend.outlook import OutlookFile
 from kuntur.frontend.planner import plan
 from kuntur.frontend.premises import FrontendPremises
 from kuntur.frontend.requests import Outfitter, request_for
@@ -42,6 +43,7 @@ class Frontend:
         self._life = f"{premises.instance}-{time.time_ns()}"  # so that an earlier life's requests are void
         self._offers: list[Offer] = []
         self._unheard = Unheard()
+        self._outlook = OutlookFile(premises.folder)
         self._requests: dict[str, dict[str, Request]] = {}  # by factory
         self._queue_version: object = None
         self._look_at = self._rest_until = self._read_offers_at = 0.0
@@ -54,6 +56,7 @@ class Frontend:
         finally:
             for factory, requests in self._requests.items():
                 self._links.by_name[factory].post(requests, self._config.request_lifetime)
+        self._outlook.keep_up()
         return _PACE
 
     def _keep_up(self) -> None:
@@ -90,7 +93,7 @@ class Frontend:
             idle = [Decision(o.name, p.group, 0, 0, 0, None, 0, "") for o in self._offers for p in o.pilots]
             self._requests = self._requests_for(idle, f"~{self._life}", standby=True)
             raise
-        decided = plan(snapshot, self._config)
+        self._outlook.plan = decided = plan(snapshot, self._config)
         self._requests = self._requests_for(decided.decisions, self._life, standby=self._config.standby)
         self._waiting = bool(snapshot.shapes or snapshot.unknown)
         now = time.monotonic()

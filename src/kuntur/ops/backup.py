@@ -31,7 +31,15 @@ _LEFT_OUT = (
         for master in ("condor", "gateway/condor", "worker")
         for folder in ("log", "lock")
     ),
-    *("worker/execute", "gateway/sessions", "gateway/state/cache", "factory/jobs", "condor/runs", COPIES),
+    *(
+        "worker/execute",
+        "*/policy/kerberos-credentials",
+        "gateway/sessions",
+        "gateway/state/cache",
+        "factory/jobs",
+        "condor/runs",
+        COPIES,
+    ),
     *(
         "*.lock",
         "*.stderr",

@@ -6,9 +6,10 @@ import tomlkit
 
 from kuntur.app.changes import Change, changes_for, making
 from kuntur.app.config import Config, validated
+from kuntur.app.unit_config import Service
 from kuntur.core.commands import output_of
 from kuntur.core.errors import BadInputError
-from kuntur.ops.site import Service, Site, Tables
+from kuntur.ops.site import Site, Tables
 from kuntur.policy.host import File, Folder
 
 _UNITS = "/etc/systemd/system"

@@ -3,46 +3,19 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from kuntur.app.config import read_tables, validated
+from kuntur.app.unit_config import Service
 from kuntur.core.errors import BadInputError
-from kuntur.core.section import Line, Name, Section, plain_key
+from kuntur.core.section import Section, plain_key
 from kuntur.core.spelling import unknown
 
 Tables = dict[str, Any]
 _MOST_HOSTS = 100_000
 _RANGE = re.compile(r"\[(\d+)-(\d+)\]")
-
-
-def _absolute(path: str) -> str:
-    if not path.startswith("/"):
-        raise ValueError("must be a full path")
-    return path
-
-
-HostPath = Annotated[Line, AfterValidator(_absolute)]
-
-
-class Service(Section):
-    """How systemd runs Kuntur."""
-
-    name: Name = "kuntur"
-    """The unit's name."""
-    program: HostPath = "/opt/kuntur/bin/kuntur"
-    """The command, where the host has it installed."""
-    config_file: HostPath = "/etc/kuntur/kuntur.toml"
-    """Where the host's configuration goes. Its relative paths start there."""
-    state: HostPath = "/var/lib/kuntur/main"
-    """The instance's folder."""
-    user: Name = "root"
-    """Who starts it."""
-    environment: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], Line] = Field(default_factory=dict)
-    """Variables for it, such as `SLURM_CONF`."""
-    backups: HostPath | None = None
-    """A folder that gets a backup every night, one for each day of the week."""
 
 
 class _Description(Section):
