@@ -10,6 +10,7 @@ from support.needs import needs_root
 from support.workers import HELD, RUNNING, Pool, hog
 
 from kuntur.app.processes import find_processes
+from kuntur.core.accounts import provided_account
 from kuntur.policy.worker.cgroups import PREFIX, cgroup_of, children, usable_version
 
 WORKER = """
@@ -132,4 +133,24 @@ def test_pilots_are_sent_only_for_what_the_worker_has_no_room_for(open_folder, g
         assert pool.pilots() == (0, 1)
     finally:
         gate.open()
+        pool.close()
+
+
+def test_in_a_shared_pool_jobs_run_as_their_owners_but_never_as_a_service(open_folder):
+    needs_root("to run jobs as other accounts")
+    pool = Pool(open_folder / "shared", '[pool]\nusers = ["*"]\n[worker]\nlimits = "none"\n')
+    analyst = provided_account("kuntur-test-analyst", "")
+    try:
+        pool("up")
+        pool.folder.chmod(0o777)
+        instance, job = pool.instance, pool.job_file("id -un")
+        for account in (instance.services_account, analyst):
+            instance.tools.run(
+                "condor_submit", str(job), prefix=["env", "-C", str(pool.folder), *account.prefix()]
+            )
+            for output in pool.folder.glob("*.out"):
+                output.chmod(0o666)
+        assert pool.output(pool.finished(2)).strip() == analyst.name
+        assert pool.states(1) == [1] and "the START of" in pool("why", 1)
+    finally:
         pool.close()

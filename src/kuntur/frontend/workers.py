@@ -79,9 +79,10 @@ def left_for_pilots(shapes: list[Shape], rooms: Sequence[Slot], tools: Tools, no
     left = [shape.jobs for shape in shapes]
     for row in (row for row in np.flatnonzero(agreed.any(axis=1)).tolist() if row not in absurd):
         need = asked[row, :4]
-        fit = (room[:, need > 0] // need[need > 0]).min(axis=1) * agreed[row]
+        where = np.flatnonzero(agreed[row] & (room[:, 0] >= need[0]))
+        fit = (room[where][:, need > 0] // need[need > 0]).min(axis=1)
         taken = np.diff(np.minimum(fit.cumsum(), left[young[row]]), prepend=0)
-        room -= np.outer(taken, need)
+        room[where] -= np.outer(taken, need)
         left[young[row]] -= int(taken.sum())
     return [shape._replace(jobs=count) for shape, count in zip(shapes, left, strict=True) if count]
 
