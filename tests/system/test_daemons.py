@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 from support.grid import CHECKOUT, Grid, eventually
-from support.needs import needs_programs
+from support.needs import needs_programs, needs_root
 from support.webhook import Webhook
 
 from kuntur.app.daemons_role import reports
@@ -18,6 +18,7 @@ from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout
 from kuntur.app.processes import is_alive
 from kuntur.core.ports import free_port
+from kuntur.tasks.probes.history import History
 
 SCRIPT = """\
 #!/bin/sh
@@ -47,6 +48,18 @@ token_file = "central.token"
 webhook = "{webhook}"
 calm = 1
 """
+CENTRAL = """
+[daemons.broken]
+command = "sh -c 'echo no licence; exit 3'"
+"""
+# Its master is then root.
+SEVERAL_USERS = """
+[pool]
+users = ["*"]
+[probes]
+disk.enabled = false
+schedd.enabled = false
+"""
 
 
 @pytest.fixture(scope="module")
@@ -67,9 +80,7 @@ def host(module_folder):
         "[daemons.cache]", "[daemons.cache]\nhealth_interval = 1\nhealth_timeout = 3\nhang_timeout = 2"
     )
     # Its collector is the central one. Its daemon cannot start, which is not to keep it down.
-    central = Grid(
-        module_folder / "central", "[daemons.broken]\ncommand = \"sh -c 'echo no licence; exit 3'\"\n"
-    )
+    central = Grid(module_folder / "central", CENTRAL + SEVERAL_USERS * (os.getuid() == 0))
     grid = Grid(folder)
     with Webhook() as webhook:
         try:
@@ -122,6 +133,15 @@ def test_a_daemon_that_cannot_start_is_reported_with_its_last_words(host):
     assert "the daemon broken has failed: it exited with status 3: no licence" in host.warnings
     assert "no licence" in host.central("daemon", "on", "broken", status=1)
     host.central("daemon", "off", "broken")
+
+
+def test_a_master_that_is_root_runs_neither_supervisors_nor_probes_as_root(host):
+    needs_root("to run a pool with several users")
+    history = History(host.central.state / "probes")
+    assert eventually(lambda: history.runs("collector"))[0].status == "OK"
+    for name in ("daemon-broken", "probes"):
+        assert (host.central.state / f"condor/log/{name}.log").owner() == "kuntur"
+    assert (host.central.state / "condor/log/ProbeStarterLog").owner() == "kuntur"
 
 
 def test_the_cache_serves_the_origins_file_and_keeps_it(host):

@@ -127,7 +127,7 @@ def test_the_built_in_probes_fit_the_roles(tmp_path, text, names):
         ("[probes.disk]\nschedule = '* * * * * *'", "not five fields"),
         ("[probes.disk]\nschedule = '@hourley'", 'did you mean "@hourly"'),
         ("[probes.disk]\nwarning = 'lots'", 'probes.disk: cannot read "lots"'),
-        ("[probes.disc]", 'command is missing.*did you mean "disk"'),
+        ("[probes.disc]\nenabled = false", 'command is missing.*did you mean "disk"'),
         ("[probes.a]\ncommand = 'true'\nwarning = '1h'", "warning does not go with a command"),
         ("[probes.gateway]\nurl = 'https://127.0.0.1/arex'", "token_file or proxy_file is missing"),
         ("[probes.crls]", "paths is missing"),

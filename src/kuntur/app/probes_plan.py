@@ -78,6 +78,8 @@ def probes_of(config: Config) -> dict[str, Probe]:
         try:
             if each.enabled:
                 probes[name] = _probe(config, name, each)
+            else:
+                each.kind(name)  # a misspelt name would turn nothing off
         except ValueError as error:
             raise BadInputError(f"probes.{name}: {error}") from None
     return probes

@@ -144,8 +144,8 @@ class AlertsConfig(Section):
     """Gets each alert as text on its standard input, and in `KUNTUR_ALERT_*` variables."""
     account: Name | None = None
     """Under root, the account that runs the command. Default: `kuntur-probe`."""
-    timeout: Annotated[Seconds, Field(le=45)] = 10
-    """For one attempt at delivery; at most 45 s."""
+    timeout: Annotated[Seconds, Field(le=30)] = 10
+    """For one attempt at delivery; at most 30 s."""
     confirm: Annotated[Count, Field(ge=1)] = 2
     """How many runs in a row must show a probe's new state before it is told."""
     recheck: Seconds = 60

@@ -82,7 +82,10 @@ class Launcher:
         environment, limit = self.environment(variables), f"--fsize={_LARGEST_FILE * 1024**2}:"
         folder = str(self.folder) if self.folder.is_dir() else "/"
         with self.words(command, environment, ["prlimit", limit, "--"]) as (argv, env, files):
-            return run_script(argv, timeout=timeout, env=env, cwd=folder, stdin=stdin, files=files)
+            outcome = run_script(argv, timeout=timeout, env=env, cwd=folder, stdin=stdin, files=files)
+        if files:
+            return outcome._replace(stderr=outcome.stderr.replace(f"/proc/self/fd/{files[0]}", command[0]))
+        return outcome
 
     def check(self, command: Sequence[str], timeout: int, variables: Mapping[str, object]) -> Result:
         """Runs it as a probe."""
