@@ -3,6 +3,7 @@
 The files outlast the roles' own records, and can be carried to a ledger on another host.
 """
 
+import contextlib
 import json
 import os
 import time
@@ -22,11 +23,18 @@ def append(folder: Path, records: Iterable[Mapping[str, object]]) -> None:
     if not lines:
         return
     folder.mkdir(mode=0o700, exist_ok=True)
-    with (folder / time.strftime("%Y-%m.jsonl", time.gmtime())).open("a+b") as file:
-        is_torn = file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n"
-        file.write("\n".join([""] * bool(is_torn) + lines + [""]).encode())
-        file.flush()
-        os.fsync(file.fileno())
+    path = folder / time.strftime("%Y-%m.jsonl", time.gmtime())
+    size = path.stat().st_size if path.exists() else 0
+    try:
+        with path.open("a+b") as file:
+            is_torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
+            file.write("\n".join([""] * bool(is_torn) + lines + [""]).encode())
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError:  # such as a full disk; the caller tries again
+        with contextlib.suppress(OSError):
+            os.truncate(path, size)
+        raise
 
 
 def keep(folder: Path) -> None:

@@ -1,59 +1,25 @@
 """accounting: taking in, mending, reporting and publishing what jobs used."""
 
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from kuntur.cli.accounting_mending import aside, mend, rescore
+from kuntur.cli.accounting_options import books_of, period_of, period_options, writing
 from kuntur.cli.context import Context
-from kuntur.cli.output import json_option, say, show, show_json, show_table
+from kuntur.cli.output import json_option, say, show, show_json
 from kuntur.core.errors import BadInputError, KunturError
 
 if TYPE_CHECKING:
     from kuntur.accounting.intake import Intake
-    from kuntur.accounting.period import Period
-    from kuntur.app.accounting_books import Books
 
 
-@click.group()
+@click.group(commands=[aside, mend, rescore])
 def accounting() -> None:
     """Take in, report and publish what jobs used. The instance need not run."""
-
-
-def _books(context: Context) -> "Books":
-    from kuntur.app.accounting_books import Books
-
-    return Books(context.config, context.layout)
-
-
-def _writing(books: "Books") -> AbstractContextManager[None]:
-    return books.writing(
-        lambda: say("Waiting for the service, or another command, to finish with the ledger.")
-    )
-
-
-def _period_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in (
-        click.option("--to", "last", metavar="WHEN", help="The last month, or day, in UTC."),
-        click.option(
-            "--from", "first", metavar="WHEN", help="The first month (2026-03) or day (2026-03-15)."
-        ),
-        click.option("--month", metavar="MONTH", help="That month alone."),
-    ):
-        command = option(command)
-    return command
-
-
-def _period(month: str | None, first: str | None, last: str | None) -> "Period":
-    from kuntur.accounting.period import Period
-
-    if month and (first or last):
-        raise BadInputError("give --month, or --from and --to, but not both")
-    return Period.between(month or first, month or last)
 
 
 def _show_intake(intake: "Intake", as_json: bool) -> None:
@@ -92,7 +58,7 @@ def ingest(context: Context, paths: tuple[Path, ...], timezone: str | None, as_j
         zone = timezone and known_zone(timezone)
     except ValueError as error:
         raise BadInputError(str(error)) from None
-    with _writing(books := _books(context)):
+    with writing(books := books_of(context)):
         _show_intake(books.ingest(paths, zone), as_json)
 
 
@@ -100,7 +66,7 @@ def ingest(context: Context, paths: tuple[Path, ...], timezone: str | None, as_j
 @click.option(
     "--by", multiple=True, metavar="NAMES", help="Of month, vo, user, site, entry, queue. Default: month,vo."
 )
-@_period_options
+@period_options
 @click.option("--vo", help="Only this VO.")
 @click.option("--user", help="Only this user.")
 @click.option("--site", help="Only this site.")
@@ -115,15 +81,15 @@ def report(context: Context, /, by: tuple[str, ...], as_csv: bool, as_json: bool
 
     if as_csv and as_json:
         raise BadInputError("give --csv or --json, but not both")
-    period = _period(*(options.pop(name) for name in ("month", "first", "last")))
+    period = period_of(*(options.pop(name) for name in ("month", "first", "last")))
     groups = list(dict.fromkeys(" ".join(by or ["month vo"]).lower().replace(",", " ").split()))
     only = {name: value for name, value in options.items() if value is not None}
-    result = report(_books(context).ledger, groups, period, only)
+    result = report(books_of(context).ledger, groups, period, only)
     (show_json if as_json else show_csv if as_csv else show_report)(result)
 
 
 @accounting.command()
-@_period_options
+@period_options
 @click.option("--all", "everything", is_flag=True, help="Republish all since publish_from.")
 @click.option("--dry-run", is_flag=True, help="Write nothing; say what would be written.")
 @click.option("--force", is_flag=True, help="Publish even where the server would count twice.")
@@ -137,8 +103,8 @@ def publish(
     from kuntur.accounting.publish import Publisher, send
     from kuntur.core.units import plural
 
-    again = _period(**when) if everything or any(when.values()) else None
-    with _writing(books := _books(context)):
+    again = period_of(**when) if everything or any(when.values()) else None
+    with writing(books := books_of(context)):
         result = Publisher(books.ledger, again).publish(force=force, dry=dry_run)
     for text in (*(f"The server would count twice: {each}." for each in result.counted_twice), *result.notes):
         say(text)
@@ -155,82 +121,6 @@ def publish(
 
 
 @accounting.command()
-@click.argument("ids", nargs=-1)
-@json_option
-@click.pass_obj
-def aside(context: Context, ids: tuple[str, ...], as_json: bool) -> None:
-    """List the records that are set aside; with IDS, show them whole."""
-    from kuntur.accounting.intake import set_aside
-
-    records = set_aside(_books(context).ledger, ids)
-    if as_json:
-        show_json([each._asdict() for each in records])
-    elif ids:
-        for each in records:
-            show(f"# {each.id}, from {each.origin}: {each.reason}\n{each.text}")
-    else:
-        show_table(["ID", "SOURCE", "JOB", "REASON"], [each[:4] for each in records])
-
-
-@accounting.command()
-@click.argument("ids", nargs=-1)
-@click.option("--all", "everything", is_flag=True, help="Every record that is set aside.")
-@click.option("--reason", metavar="TEXT", help="Those whose reason holds this text.")
-@click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Give a field this value first.")
-@click.option("--edit", is_flag=True, help="Open each in your editor first.")
-@click.option("--drop", is_flag=True, help="They are not to count.")
-@click.pass_obj
-def mend(
-    context: Context,
-    ids: tuple[str, ...],
-    everything: bool,
-    reason: str | None,
-    settings: tuple[str, ...],
-    edit: bool,
-    drop: bool,
-) -> None:
-    """Correct records that are set aside, and take them in."""
-    from kuntur.accounting.intake import Intake, set_aside, with_values
-
-    if not (ids or everything or reason):
-        raise BadInputError(
-            "name the records, or give --reason or --all; `kuntur accounting aside` lists them"
-        )
-    books, done, left = _books(context), 0, 0
-    intake = Intake(books.ledger)
-    with _writing(books), books.ledger.transaction():
-        for kept in (each for each in set_aside(books.ledger, ids) if (reason or "") in each.reason):
-            text = with_values(kept.text, settings)
-            if drop:
-                intake.drop(kept)
-            elif wrong := intake.mend(books.formats, kept, (edit and click.edit(text)) or text):
-                say(f"{kept.id}: {wrong[0].reason}")
-                left += 1
-                continue
-            done += 1
-    show(f"{'Dropped' if drop else 'Mended'} {done:,}; {left:,} still set aside.")
-    sys.exit(int(bool(left)))
-
-
-@accounting.command()
-@_period_options
-@click.option("--all", "everything", is_flag=True, help="The whole ledger.")
-@click.pass_obj
-def rescore(context: Context, /, everything: bool, **when: Any) -> None:
-    """Apply the configuration's benchmark and table of nodes to past jobs."""
-    from kuntur.core.units import plural
-
-    if not (everything or any(when.values())):
-        raise BadInputError("say how far back the correction goes: --month, --from or --all")
-    period = _period(**when)
-    with _writing(books := _books(context)):
-        count = books.ledger.rescore(period)
-    show(
-        f"Changed the strength of {plural(count, 'job')}.{' The next publish sends them again.' * bool(count)}"
-    )
-
-
-@accounting.command()
 @click.option(
     "--apel", "checkout", required=True, type=click.Path(path_type=Path), help="A checkout of APEL."
 )
@@ -244,7 +134,7 @@ def verify(context: Context, checkout: Path, python: str, as_json: bool) -> None
     from kuntur.accounting.verify import verify
     from kuntur.core.units import plural
 
-    results = verify(_books(context).section, checkout, python)
+    results = verify(books_of(context).section, checkout, python)
     rejected = [each for each in results if each["problem"]]
     if as_json:
         show_json(results)

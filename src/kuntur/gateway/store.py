@@ -113,7 +113,7 @@ class Store:
             self.usage.clear()
             faults = write(self.db, self._unsaved.values())
         except (sqlite3.Error, OSError) as error:
-            self.trouble = f"the gateway cannot write its records: {error}"
+            self.trouble = f"the gateway cannot write its records to disk: {error}"
             self._timer = asyncio.get_running_loop().call_later(_AFTER_FAILURE, self.flush)
         else:
             self.trouble = ""
