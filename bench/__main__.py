@@ -4,7 +4,7 @@ import argparse
 import subprocess
 import sys
 
-ALONE = ("start", "policy_reality", "factory")
+ALONE = ("start", "policy_reality", "factory", "submission")
 WITH_PEER = ("cycle", "matching", "policy")
 
 
