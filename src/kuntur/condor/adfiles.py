@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 _BLOCK = 1 << 18
 _WARNINGS = 5
-_JSON_START = re.compile(rf"(?:\s|{BANNER})*+[\[{{]")
+_JSON_START = re.compile(rf"(?>(?:\s|{BANNER})*)[\[{{]")
 
 
 def parse_ads(text: str) -> list[Ad]:

@@ -9,7 +9,7 @@ from kuntur.condor.adfiles_long import BANNER, BadRecord
 from kuntur.condor.ads import Expr, Value
 from kuntur.condor.expr_literals import ERROR, literal, record
 
-_BETWEEN_ADS = re.compile(rf"(?:[\s,\[\]]|{BANNER})*+")
+_BETWEEN_ADS = re.compile(rf"(?>(?:[\s,\[\]]|{BANNER})*)")
 _BRACKETS = re.compile(rf"{BANNER}|([\[\]])")
 _PLAIN = {int, float, bool, type(None)}
 

@@ -17,7 +17,7 @@ _INTEGER = re.compile(r"[-+]?\d{1,30}", re.ASCII)
 _REAL = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _CONSTANTS: dict[str, Value] = {"true": True, "false": False, "undefined": None}
 # In this format a backslash is an ordinary character, except before a quote that does not end the line.
-_STRING = re.compile(r'"((?:[^"\\]|\\"(?!\Z)|\\)*+)"')
+_STRING = re.compile(r'"((?>(?:[^"\\]|\\"(?!\Z)|\\)*))"')
 _CACHED_LINES = 20_000
 
 

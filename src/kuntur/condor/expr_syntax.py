@@ -25,9 +25,9 @@ _KEYWORDS = {"true", "false", "undefined", "error", "is", "isnt"}
 _WHOLE_ADS = {*_SCOPES, "parent", "root", "toplevel"}
 _LOOSER_THAN_ARITHMETIC = {*COMPARISONS, *IDENTITIES, "&", "|", "^"}
 _TOKEN = re.compile(
-    r"""((?:\s|//[^\n]*|/\*.*?\*/)*+)
-    ( (?:(my|self|target|other)\s*\.\s*)? ([a-z_]\w*|'(?:[^'\\]|\\.)*+')
-    | "(?:[^"\\]|\\.)*+"
+    r"""((?>(?:\s|//[^\n]*|/\*.*?\*/)*))
+    ( (?:(my|self|target|other)\s*\.\s*)? ([a-z_]\w*|'(?>(?:[^'\\]|\\.)*)')
+    | "(?>(?:[^"\\]|\\.)*)"
     | (?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?
     | (?:["']|/\*).*  # never closed
     | =[?!]= | >>>? | << | [<>=!]= | && | \|\| | \?: | . | \Z )""",

@@ -9,7 +9,7 @@ from kuntur.core.errors import BadInputError
 from kuntur.importers.condor_config import Lines
 from kuntur.importers.draft import Origin
 
-_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|/\*.*?\*/|//[^\n]*|[^"/\[\];\n]++|.', re.DOTALL)
+_TOKEN = re.compile(r'"(?>(?:[^"\\]|\\.)*)"|/\*.*?\*/|//[^\n]*|[^"/\[\];\n]++|.', re.DOTALL)
 _EDITS = {"copy_": "COPY", "delete_": "DELETE", "set_": "SET", "eval_set_": "EVALSET"}
 
 

@@ -27,7 +27,7 @@ from kuntur.gateway.languages.values import (
 MOST_NAMESPACES = 10_000
 LONGEST_ROOT = 4096  # each job of a bulk request gets a copy of its declarations
 
-_DOCTYPE = re.compile(r"(?:\s++|<\?.*?\?>|<!--.*?-->)*+<!DOCTYPE", re.DOTALL)
+_DOCTYPE = re.compile(r"(?>(?:\s++|<\?.*?\?>|<!--.*?-->)*)<!DOCTYPE", re.DOTALL)
 # lxml copies an element's namespace each time that its name is read.
 _LONG_NAMESPACE = re.compile(
     r"""xmlns(?::[^\s=]{256}|(?::[^\s=]{0,255})?\s*+=\s*+(?:"[^"]{256}|'[^']{256}))"""

@@ -108,8 +108,8 @@ def _words(words: Iterable[str]) -> str:
 def words_in(text: str) -> list[str]:
     """Reads arguments in HTCondor's syntax."""
     return [
-        re.sub(r"'((?:[^']|'')*+)'", lambda quoted: quoted[1].replace("''", "'"), word)
-        for word in re.findall(r"(?:[^\s']++|'[^']*+')++", text, re.ASCII)
+        re.sub(r"'((?>(?:[^']|'')*))'", lambda quoted: quoted[1].replace("''", "'"), word)
+        for word in re.findall(r"(?>(?:[^\s']++|'[^']*+')+)", text, re.ASCII)
     ]
 
 

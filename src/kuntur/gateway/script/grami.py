@@ -19,9 +19,9 @@ _NUMBERS = {"count": "cpus", "countpernode": "cpus_per_node"} | {
 }
 _WORDS = {"queue": "queue", "rsl_project": "project"}
 _STREAMS = ("stdin", "stdout", "stderr")
-_PIECE = re.compile(r"""'([^']*)'|"((?:[^"\\$`]|\\.)*+)"|\\(.)|([^\s'"\\$`;&|<>()]+)""", re.DOTALL)
+_PIECE = re.compile(r"""'([^']*)'|"((?>(?:[^"\\$`]|\\.)*))"|\\(.)|([^\s'"\\$`;&|<>()]+)""", re.DOTALL)
 _LINE = re.compile(
-    rf"[ \t]*+(?:(?:export[ \t]+)?(?P<name>\w+)=(?P<value>(?:{_PIECE.pattern})*+))?[ \t;]*+(?:#[^\n]*)?\r?(?:\n|\Z)",
+    rf"[ \t]*+(?:(?:export[ \t]+)?(?P<name>\w+)=(?P<value>(?>(?:{_PIECE.pattern})*)))?[ \t;]*+(?:#[^\n]*)?\r?(?:\n|\Z)",
     re.DOTALL,
 )
 

@@ -26,7 +26,7 @@ def expanding(text: str) -> str:
 
 
 def is_one_command(text: str) -> bool:
-    unquoted = re.sub(r"""'[^']*'|"(?:[^"\\]|\\.)*+"|\\.""", "x", text, flags=re.DOTALL)
+    unquoted = re.sub(r"""'[^']*'|"(?>(?:[^"\\]|\\.)*)"|\\.""", "x", text, flags=re.DOTALL)
     return not re.search(r"[;&|<>\n]|^\s*\w+=", unquoted)
 
 
