@@ -4,11 +4,11 @@ import base64
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
 
 from kuntur.catalog.model import Jobs, Share, Site
+from kuntur.core.units import iso_time
 
 ARC_INTERFACE = "org.nordugrid.arcrest"
 BDII_BASE = "GLUE2GroupID=resource,o=glue"
@@ -49,10 +49,6 @@ class Entity:
     links: dict[str, list[str]] = field(default_factory=dict)  # to others than its parent, by their kind
 
 
-def moment(seconds: float | None) -> str | None:
-    return None if seconds is None else f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
-
-
 def _id(site: Site, kind: str, *parts: object) -> str:
     return ":".join([f"urn:ogf:{kind}:{site.host}", *(quote(str(part), safe="/:") for part in parts)])
 
@@ -90,8 +86,8 @@ def _endpoint(site: Site, door: str, shares: list[Share], for_arc: bool) -> Enti
         "QualityLevel": site.quality,
         "HealthState": "ok",
         "ServingState": _serving(site),
-        "DowntimeStart": downtime and moment(downtime.start),
-        "DowntimeEnd": downtime and moment(downtime.end),
+        "DowntimeStart": downtime and iso_time(downtime.start),
+        "DowntimeEnd": downtime and iso_time(downtime.end),
         "DowntimeInfo": downtime and downtime.reason,
     }
     own = {
@@ -208,7 +204,7 @@ def ldif(site: Site, now: float) -> str:
         site, list(site.doors), [share for share in site.shares if share.listed], for_arc=False
     )
     service.inherited["AdminDomainForeignKey"] = site.name
-    stamp = {"GLUE2EntityCreationTime": moment(now), "GLUE2EntityValidity": 3 * site.refresh}
+    stamp = {"GLUE2EntityCreationTime": iso_time(now), "GLUE2EntityValidity": 3 * site.refresh}
     return "".join(_entries(service, None, BDII_BASE, stamp))
 
 

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
@@ -72,6 +73,10 @@ def format_duration(seconds: float) -> str:
         if seconds >= scale * least:
             return f"{round(seconds / scale, 1):g} {unit}"
     return f"{seconds:.0f} s"
+
+
+def iso_time(seconds: float | None) -> str | None:
+    return None if seconds is None else f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def plural(count: int, noun: str) -> str:

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from html import escape
 from typing import Any
 
@@ -62,7 +61,3 @@ def _inside(value: Any) -> str:
         for item in (items if isinstance(items, list) else [items])
         if item is not None
     )
-
-
-def moment(seconds: float | None) -> str | None:
-    return None if seconds is None else f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -10,12 +10,13 @@ from typing import BinaryIO
 from starlette.exceptions import HTTPException
 from starlette.responses import Response, StreamingResponse
 
+from kuntur.core.units import iso_time
 from kuntur.gateway.control import control_files
 from kuntur.gateway.deputy.client import Entry, Session
 from kuntur.gateway.description import session_path
 from kuntur.gateway.job import Job, State
 from kuntur.gateway.rest.call import Call
-from kuntur.gateway.rest.documents import Items, Tree, moment, reply, xml
+from kuntur.gateway.rest.documents import Items, Tree, reply, xml
 from kuntur.gateway.rest.glue import activity
 
 BLOCK = 1024**2
@@ -118,7 +119,7 @@ def _described(base: str, entry: Entry) -> Tree:
         "d:resourcetype": {"d:collection": "" if entry.is_folder else None},
         "d:getcontentlength": None if entry.is_folder else entry.size,
         "d:getlastmodified": formatdate(entry.changed, usegmt=True),
-        "d:creationdate": moment(entry.changed),
+        "d:creationdate": iso_time(entry.changed),
     }
     # Not percent-encoded, for ARC's clients take the name from it as it stands.
     href = f"{base}/{entry.name}".rstrip("/") + "/" * entry.is_folder

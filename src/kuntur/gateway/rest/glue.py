@@ -3,8 +3,9 @@
 import math
 
 from kuntur.catalog.glue2 import ARC_INTERFACE
+from kuntur.core.units import iso_time
 from kuntur.gateway.job import Job, State
-from kuntur.gateway.rest.documents import Tree, moment
+from kuntur.gateway.rest.documents import Tree
 from kuntur.gateway.works import Works
 
 
@@ -42,13 +43,13 @@ def activity(job: Job, works: Works) -> Tree:
         "UsedTotalWallTime": None if usage.walltime is None else round(usage.walltime * cpus),
         "UsedTotalCPUTime": None if cpu_time is None else round(cpu_time),
         "UsedMainMemory": usage.memory and math.ceil(usage.memory / 1024),
-        "SubmissionTime": moment(job.accepted),
-        "ComputingManagerSubmissionTime": moment(job.offered),
-        "StartTime": moment(usage.started or job.running_since),
-        "ComputingManagerEndTime": moment(usage.ended),
-        "EndTime": moment(job.ended),
-        "WorkingAreaEraseTime": moment(job.expires if job.state == State.FINISHED else None),
-        "ProxyExpirationTime": moment(works.delegations.proxy_ends(job)),
+        "SubmissionTime": iso_time(job.accepted),
+        "ComputingManagerSubmissionTime": iso_time(job.offered),
+        "StartTime": iso_time(usage.started or job.running_since),
+        "ComputingManagerEndTime": iso_time(usage.ended),
+        "EndTime": iso_time(job.ended),
+        "WorkingAreaEraseTime": iso_time(job.expires if job.state == State.FINISHED else None),
+        "ProxyExpirationTime": iso_time(works.delegations.proxy_ends(job)),
     }
 
 
