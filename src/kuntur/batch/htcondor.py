@@ -200,7 +200,7 @@ class HTCondor(Backend[HTCondorOptions]):
 
     def call(self, tool: str, *arguments: str, stdin: str = "", through: Sequence[str] = ()) -> str:
         if self.options.ssh:
-            config = {"CONDOR_CONFIG": self.options.condor_config}
+            config = {"CONDOR_CONFIG": self.options.condor_config, **UNASSIGNED}
             return self._login.output_of(
                 [*self._command(tool), *arguments], env=config, stdin=stdin, prefix=through
             )
