@@ -4,15 +4,16 @@ from typing import Annotated
 
 from pydantic import Field
 
-from kuntur.core.section import Section
+from kuntur.batch.kinds import shaped
+from kuntur.core.section import OrWords, Section
 
-Users = Annotated[str, Field(pattern=r"^(\*|\*?[\w.-]+|[\w.-]+\*)$")]
+Users = Annotated[str, shaped(r"\*|\*?[\w.-]+|[\w.-]+\*", '"analyst", "physics*", "*-prod" or "*"')]
 
 
 class BuiltinPoolConfig(Section):
     """The built-in pool. Without this section it has one schedd, and one user: whoever starts it."""
 
-    users: tuple[Users, ...] = ()
+    users: Annotated[tuple[Users, ...], OrWords] = ()
     """The accounts of this host that may submit, such as `["*"]` or `["physics*"]`. Root must start the instance."""
     schedds: int = Field(default=1, ge=1, le=50)
     """How many schedds to run. Several are named `schedd1@HOST`, `schedd2@HOST` and so on."""

@@ -5,15 +5,12 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from kuntur.batch.kinds import shaped
-from kuntur.core.section import ConfigPath, Count, Line, Name, Section
+from kuntur.core.section import ConfigPath, Count, Line, Name, OrWords, Section
 from kuntur.core.units import Megabytes, Seconds
 
 _Lower = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
-_OneOrMore = BeforeValidator(
-    lambda names: names.replace(",", " ").split() if isinstance(names, str) else names
-)
 Positive = Annotated[Count, Field(ge=1)]
-Vos = Annotated[tuple[Name, ...], _OneOrMore]
+Vos = Annotated[tuple[Name, ...], OrWords]
 Collector = Annotated[
     str, shaped(r"[A-Za-z0-9][A-Za-z0-9.-]*(:\d{1,5})?(\?sock=\w+)?", '"HOST" or "HOST:PORT?sock=catalog"')
 ]
@@ -106,7 +103,7 @@ class CatalogConfig(Section):
     """Whether anyone who can reach this host's catalog may read it. Sites need a token all the same."""
     keep_absent: Seconds = 7 * 86400
     """This host's catalog forgets a site that has been silent this long, or at most twice as long."""
-    ignore: Annotated[tuple[Line, ...], _OneOrMore] = ()
+    ignore: Annotated[tuple[Line, ...], OrWords] = ()
     """Globs of the factory's entries that are not compared with the catalog."""
     approved: dict[Name, Approved] = Field(default_factory=dict)
 

@@ -71,6 +71,11 @@ def _one_line(text: str) -> str:
     return text
 
 
+def _words(value: object) -> object:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+OrWords = BeforeValidator(_words)  # a list may also be written as "a, b"
 Name = Annotated[str, AfterValidator(_name)]
 Line = Annotated[str, AfterValidator(_one_line)]
 Count = Annotated[int, Field(ge=0, le=10_000_000), BeforeValidator(_not_a_flag)]

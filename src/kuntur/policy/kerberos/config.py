@@ -5,26 +5,27 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from kuntur.core.section import ConfigPath, Line, Section, program_beside_the_file
+from kuntur.batch.kinds import shaped
+from kuntur.core.section import ConfigPath, Count, Line, OrWords, Section, program_beside_the_file
 from kuntur.core.units import Seconds
 
 Program = Annotated[tuple[Line, ...], AfterValidator(program_beside_the_file)]
+_Host = Annotated[str, shaped(r"[\w.-]+", '"submit.example.org", with no port')]
+_Accounts = Annotated[str, shaped(r"[\w.*-]+", '"nagios" or "atlas*"')]
 
 
 class KerberosConfig(Section):
     """Keeps a ticket in each job's sandbox. Submit hosts and workers take the same section."""
 
-    service: Annotated[str, Field(pattern=r"^[\w.-]+/[\w.-]+@[\w.-]+$")]
+    service: Annotated[str, shaped(r"[\w.-]+/[\w.-]+@[\w.-]+", '"kuntur/HOST@REALM"')]
     """The submit hosts' principal, such as `kuntur/batch.example.org@EXAMPLE.ORG`. Its realm is the users'."""
     keytab: ConfigPath = Path("/etc/kuntur/kerberos.keytab")
     """The key of `service`. On submit hosts only."""
     worker_keytab: ConfigPath = Path("/etc/krb5.keytab")
     """A worker's key for `host/NAME`, where NAME is its `Machine` attribute."""
-    submit_hosts: Annotated[tuple[Annotated[str, Field(pattern=r"^[\w.-]+$")], ...], Field(min_length=1)] = (
-        "127.0.0.1",
-    )
+    submit_hosts: Annotated[tuple[_Host, ...], OrWords, Field(min_length=1)] = ("127.0.0.1",)
     """The hosts that workers ask for tickets. While all are on loopback, the monitor listens only there."""
-    port: Annotated[int, Field(gt=0, lt=65536)] = 9621
+    port: Annotated[Count, Field(gt=0, lt=65536)] = 9621
     """Where they ask."""
     ca_certificate: ConfigPath | None = None
     """A CA that the KDC trusts for PKINIT. Without it, tickets end with their renewable life."""
@@ -36,7 +37,7 @@ class KerberosConfig(Section):
     """The life of each new ticket, if the KDC allows it. Without a CA, the shortest life that users' tickets have."""
     linger: Seconds = 60
     """How long a host keeps a user's credentials after their last job there."""
-    exempt: tuple[Annotated[str, Field(pattern=r"^[\w.*-]+$")], ...] = ()
+    exempt: Annotated[tuple[_Accounts, ...], OrWords] = ()
     """Accounts that submit without tickets, such as `"atlas*"`. Root and HTCondor's own account always do."""
     hook: Program = ()
     """Run as the user with each new ticket, on both sides: `["aklog"]` for AFS."""

@@ -3,9 +3,9 @@
 import re
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from kuntur.core.section import ConfigPath, Line, Name, Section
+from kuntur.core.section import ConfigPath, Line, Name, OrWords, Section
 from kuntur.core.units import Seconds
 
 
@@ -22,18 +22,14 @@ def _server(text: str) -> str:
     return f"{found[1]}:{found[2] or 2181}"
 
 
-def _listed(value: object) -> object:
-    return value.replace(",", " ").split() if isinstance(value, str) else value
-
-
 def _node(path: str) -> str:
     if not re.fullmatch(r"(/\w[\w.-]*)+/?", path, re.ASCII):
         raise ValueError(f'cannot read "{path}"; write it like "/htcondor"')
     return path.rstrip("/")
 
 
-Patterns = Annotated[tuple[Annotated[str, AfterValidator(_pattern)], ...], BeforeValidator(_listed)]
-Servers = Annotated[tuple[Annotated[str, AfterValidator(_server)], ...], BeforeValidator(_listed)]
+Patterns = Annotated[tuple[Annotated[str, AfterValidator(_pattern)], ...], OrWords]
+Servers = Annotated[tuple[Annotated[str, AfterValidator(_server)], ...], OrWords]
 
 
 class ZooKeeperConfig(Section):
