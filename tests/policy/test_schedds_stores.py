@@ -132,6 +132,23 @@ def test_closing_and_emptying(host):
         two.desk.set_closed("z", True)
 
 
+def test_users_follow_when_an_instances_schedds_are_renamed_or_dropped(hosts):
+    one = hosts.file("one", Survey({f"schedd{n}@x": 0 for n in (1, 2, 3)}))
+    for user in ("first", "second", "third"):
+        one.desk.assign(user)
+    one.desk.move("second", "schedd1", may_be_closed=False)
+    one.desk.set_closed("schedd1", True)
+    for schedds, lines in (
+        (["schedd1@y", "schedd2@y"], ["schedd1@y", "schedd1@y schedd2@y", "schedd2@y"]),
+        (["y"], ["y"] * 3),
+        (["schedd1@y", "schedd2@y"], ["schedd1@y"] * 3),
+    ):
+        restarted = hosts.file("one")
+        restarted.desk.carry_over(schedds)
+        assert [restarted.line(user) for user in ("first", "second", "third")] == lines
+        assert restarted.known.closed == {schedds[0]}
+
+
 def test_an_old_schedd_is_forgotten_only_on_its_own_word_and_not_just_after_a_move(host):
     one, two = host("one"), host("two")
     for target in "abc":

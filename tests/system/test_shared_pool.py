@@ -10,6 +10,7 @@ from support.needs import needs_root
 from kuntur.core.accounts import Account, provided_account
 
 POOL = '[pool]\nusers = ["kuntur-test-member*", "kuntur-pilot"]\nschedds = 2\n'
+POOL += "[condor.settings]\nDAGMAN_USE_STRICT = 0\nDAGMAN_USER_LOG_SCAN_INTERVAL = 1\n"
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +47,30 @@ def test_members_jobs_run_on_pilots_from_either_schedd(pool):
         assert out.stat().st_uid == member.account.uid
     frontend = pool.pid("frontend")
     assert os.stat(f"/proc/{frontend}/task").st_uid == Account.named("kuntur").uid
+
+
+def test_a_dag_and_a_local_job_talk_to_the_schedd_that_runs_them(pool):
+    member, second = User(pool, "kuntur-test-member"), ("-name", "schedd2@127.0.0.1")
+    files = {
+        "look.sh": "#!/bin/sh\ncondor_q -allusers -af GlobalJobId > $1.new; mv $1.new $1\n",
+        "look.sub": "universe = local\nexecutable = look.sh\narguments = local\ngetenv = true\nqueue\n",
+        "held.sub": "executable = /bin/true\nhold = true\nqueue\n",
+        "plan.dag": "JOB node held.sub\nSCRIPT PRE node look.sh script\n",
+    }
+    for name, text in files.items():
+        (member.home / name).write_text(text)
+        (member.home / name).chmod(0o755)
+    assert member("condor_submit_dag", "-no_submit", "plan.dag").returncode == 0
+    for file in ("plan.dag.condor.sub", "look.sub"):
+        assert member("condor_submit", *second, file).returncode == 0
+    for seen in (member.home / "local", member.home / "script"):
+        eventually(seen.exists)
+        assert seen.read_text().startswith(f"{second[1]}#")
+    eventually(lambda: member("condor_q", *second, "-constraint", "DAGManJobId > 0", "-af", "Cmd").stdout)
+
+    (pool.folder / "fewer.toml").write_text(local_pool(rest=POOL.replace("schedds = 2", "")))
+    assert f"{second[1]} still has jobs" in pool("-c", "fewer.toml", "up", status=2)
+    assert member("condor_rm", *second, "-all").returncode == 0
 
 
 def test_a_member_has_no_power_over_others_jobs_or_the_pool(pool):

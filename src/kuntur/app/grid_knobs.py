@@ -9,6 +9,7 @@ from kuntur.app.private_schedd import FOLDERS, schedd_config, schedd_script
 from kuntur.batch.backend import backend_class
 from kuntur.batch.grid import GridBackend
 from kuntur.batch.grid_queue import GridFolder
+from kuntur.condor.queue_log import holds_jobs
 from kuntur.core.files import private_folder, write_atomically
 from kuntur.pilot.knobs import render, verbatim
 
@@ -109,22 +110,6 @@ def _config(instance: Instance, folder: Path) -> str:
 def _is_needed(instance: Instance) -> bool:
     entries = instance.config.factory.entries.values() if instance.config.factory else ()
     kinds = {entry.kind for entry in entries}
-    return any(issubclass(backend_class(kind), GridBackend) for kind in kinds) or _holds_pilots(
+    return any(issubclass(backend_class(kind), GridBackend) for kind in kinds) or holds_jobs(
         GridFolder.beside(instance.tools).root / "spool/job_queue.log"
     )
-
-
-def _holds_pilots(queue_log: Path) -> bool:
-    """In the log of a queue, 101 adds a job, 102 removes one and 103 sets an attribute."""
-    live = set()
-    change = re.compile(
-        rb'(10[12]) ([1-9]\d*\.\d+)\b|103 (\S+) (?:KunturForgotten true|Managed "ScheddDone")'
-    )
-    if queue_log.exists():
-        with queue_log.open("rb") as lines:
-            for found in filter(None, map(change.match, lines)):
-                if found[1] == b"101":
-                    live.add(found[2])
-                else:
-                    live.discard(found[2] or found[3])
-    return bool(live)

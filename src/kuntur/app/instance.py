@@ -121,7 +121,13 @@ class Instance(BaseModel):
         """The built-in pool, as the policy sees it."""
         layout, daemons = self.layout, frozenset({"COLLECTOR", "NEGOTIATOR", "SCHEDD"})
         places = (layout.condor / "policy", self.tools, layout.logs, layout.condor / "lock")
-        return Host(*places, daemons, self.services_account, self.config.is_shared)
+        return Host(*places, daemons, self.services_account, self.config.is_shared, self.schedd_names)
+
+    @property
+    def schedd_names(self) -> tuple[str, ...]:
+        """Of the built-in pool."""
+        count = self.config.pool.schedds if self.config.pool else 1
+        return tuple(f"schedd{n}@{self.host}" for n in range(1, count + 1)) if count > 1 else (self.host,)
 
     @property
     def services(self) -> list[str]:
@@ -190,7 +196,7 @@ class Instance(BaseModel):
     @property
     def frontend_premises(self) -> FrontendPremises:
         pool = self.config.frontend and self.config.frontend.pool
-        several = bool(self.config.pool and self.config.pool.schedds > 1)
+        several = len(self.schedd_names) > 1
         return FrontendPremises(
             folder=self.layout.role("frontend"),
             tools=self.pool_tools,

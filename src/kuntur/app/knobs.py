@@ -8,7 +8,7 @@ from kuntur.app.daemons_role import prepare_daemons
 from kuntur.app.instance import Instance
 from kuntur.app.joining import joining
 from kuntur.app.network import LOOPBACK
-from kuntur.app.pool_knobs import more_schedds, sharing
+from kuntur.app.pool_knobs import more_schedds, sharing, tools_of_jobs
 from kuntur.app.probes_role import prepare_probes
 from kuntur.app.vo_knobs import vo_collectors
 from kuntur.app.web_role import prepare_web
@@ -58,7 +58,8 @@ def daemon_config(instance: Instance, more_daemons: list[str], more: dict[str, o
     }
     # Each may extend a setting of an earlier one.
     layers = [knobs, *(settings for _, settings in parts), sharing(instance), accounting_knobs(instance)]
-    return HEADER + "".join(map(render, layers)) + policy + render(config.condor.settings)
+    own_text = "".join(map(render, layers)) + tools_of_jobs(instance)
+    return HEADER + own_text + policy + render(config.condor.settings)
 
 
 def link_config(instance: Instance, factory: str) -> str:

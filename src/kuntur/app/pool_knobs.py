@@ -2,14 +2,32 @@
 
 from pathlib import Path
 
+from kuntur.app.config import Config
 from kuntur.app.instance import Instance
+from kuntur.condor.queue_log import holds_jobs
+from kuntur.core.errors import BadInputError
 from kuntur.pilot.knobs import log_mark, quoted_word, verbatim
+from kuntur.policy.host import JOBS_OWN_SCHEDD
 
 
 def spools(instance: Instance) -> dict[int, Path]:
     """By the schedd's number."""
-    count = instance.config.pool.schedds if instance.config.pool else 1
+    count = len(instance.schedd_names)
     return {n: instance.layout.condor / f"spool{n if n > 1 else ''}" for n in range(1, count + 1)}
+
+
+def check_dropped_schedds(previous: Instance, config: Config) -> None:
+    """Their jobs would be lost from sight."""
+    for number, spool in list(spools(previous).items())[config.pool.schedds if config.pool else 1 :]:
+        if holds_jobs(spool / "job_queue.log"):
+            raise BadInputError(
+                f"pool.schedds: {previous.schedd_names[number - 1]} still has jobs; "
+                f"keep at least {number} schedds until they are done or removed"
+            )
+
+
+def tools_of_jobs(instance: Instance) -> str:
+    return JOBS_OWN_SCHEDD if len(instance.schedd_names) > 1 else ""
 
 
 def more_schedds(instance: Instance) -> tuple[list[str], dict[str, object]]:
@@ -19,14 +37,16 @@ def more_schedds(instance: Instance) -> tuple[list[str], dict[str, object]]:
         name = f"SCHEDD{number}"
         names.append(name)
         own = {
-            "SCHEDD_NAME": f"schedd{number}@{instance.host}",
+            "SCHEDD_NAME": instance.schedd_names[number - 1],
             "SPOOL": verbatim(spool),
             "SCHEDD_LOG": f"$(LOG)/SchedLog{number}",
             "SCHEDD_ADDRESS_FILE": verbatim(spool / ".schedd_address"),
             "SCHEDD_DAEMON_AD_FILE": verbatim(spool / ".schedd_classad"),
         }
         settings |= {
-            "SCHEDD_NAME": f"schedd1@{instance.host}",
+            "SCHEDD_NAME": instance.schedd_names[0],
+            # By this the tools of a local-universe job find the schedd that runs it.
+            "JOB_INHERITS_STARTER_ENVIRONMENT": "_CONDOR_SPOOL",
             name: "$(SCHEDD)",
             f"{name}_ARGS": f'"-f -local-name {name} {log_mark(instance.layout.logs)}"',
             # Its shadows have no local name, and keep spooled files where it does.

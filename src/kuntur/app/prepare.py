@@ -15,7 +15,7 @@ from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout
 from kuntur.app.open_places import open_folder, open_place, open_runtime
 from kuntur.app.policy_files import whole_policy
-from kuntur.app.pool_knobs import spools
+from kuntur.app.pool_knobs import check_dropped_schedds, spools
 from kuntur.app.processes import service_script
 from kuntur.app.worker_files import write_worker_files
 from kuntur.auth.idtokens import read_token
@@ -59,6 +59,8 @@ def design(layout: Layout, config: Config, config_file: Path | None, progress: P
     if previous and previous.config.is_shared != config.is_shared and previous.config.has_main_master:
         was = "a pool with" if previous.config.is_shared else "an instance without"
         raise BadInputError(f"{layout.root} holds {was} pool.users, and its jobs; use another --dir")
+    if previous:
+        check_dropped_schedds(previous, config)
     public, own = config.network.addresses() if config.network else (network.LOOPBACK, network.LOOPBACK)
     ports: dict[str, Any] = {key: getattr(config.network, key, None) or 0 for key in network.PORTS}
     for key in (key for key in network.PORTS if not ports[key]):

@@ -18,6 +18,19 @@ from kuntur.core.files import write_atomically
 from kuntur.pilot.knobs import log_mark, render, verbatim
 
 SERVICE_MODULE = "kuntur.policy.serve"
+# A schedd names its files to its scheduler universe. condor_submit_dag sets the same variables in capitals,
+# for the host's first schedd, and only a setting for the subsystem beats those.
+JOBS_OWN_SCHEDD = """KUNTUR_JOBS_SCHEDD = $ENV(_condor_SCHEDD_ADDRESS_FILE:)
+KUNTUR_IS_SCHEDDS_JOB = size("$SUBSTR(KUNTUR_JOBS_SCHEDD,0,1)")
+if $INT(KUNTUR_IS_SCHEDDS_JOB)
+{}endif
+""".format(
+    "".join(
+        f"  {subsystem}.SCHEDD_{file} = $ENV(_condor_SCHEDD_{file})\n"
+        for subsystem in ("DAGMAN", "SUBMIT", "TOOL")
+        for file in ("ADDRESS_FILE", "DAEMON_AD_FILE")
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -63,6 +76,7 @@ class Host:
     daemons: frozenset[str]  # of COLLECTOR, NEGOTIATOR, SCHEDD and STARTD; none on a host with tools only
     account: Account  # HTCondor's own, as in CONDOR_IDS
     has_root: bool  # whether its master runs as root
+    schedds: tuple[str, ...] = ()  # all that its pool has; known only for an instance's
 
     def service(self, name: str, module: str, settings: BaseModel, *, keeps_root: bool = False) -> Fragment:
         """Has the master run `module.role(settings_json, alarm)`, as HTCondor's account unless it keeps root."""

@@ -1,12 +1,13 @@
 """Assigning and moving users, for many threads at once."""
 
 import contextlib
+import itertools
 import logging
 import math
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,7 @@ from kuntur.core.errors import BadInputError, KunturError
 from kuntur.core.spelling import unknown
 from kuntur.core.waiting import wait_until
 from kuntur.policy.schedds.balance import Balance
-from kuntur.policy.schedds.known import Assignment, Known
+from kuntur.policy.schedds.known import Assignment, Known, parsed
 from kuntur.policy.schedds.store import Change, Store
 from kuntur.policy.schedds.survey import Survey, Surveyor
 
@@ -102,6 +103,27 @@ class Desk:
             store.set_closed(name, False)
         return name
 
+    def carry_over(self, schedds: Sequence[str]) -> None:
+        """An instance's schedds are named after its host and their number. One that it has dropped had no jobs."""
+        by_number = {_number(name): name for name in schedds}
+
+        def renamed(names: Iterable[str]) -> list[str]:
+            return [by_number[_number(name)] for name in names if _number(name) in by_number]
+
+        def carried(held: Assignment | None) -> Assignment | None:
+            if not held:
+                return None
+            current = by_number.get(_number(held.current)) or next(others)
+            return parsed(current, " ".join(renamed(held.old)), held.since)
+
+        with self._writing() as store:
+            store.refresh()
+            was_closed, closed = self._known.closed, set(renamed(self._known.closed))
+            others = itertools.cycle([name for name in schedds if name not in closed] or schedds)
+            store.change(dict.fromkeys(self._known.users, carried))
+            for name in sorted(closed ^ was_closed, key=was_closed.__contains__):
+                store.set_closed(name, name in closed)
+
     def forget(self, grace: float) -> None:
         """Old schedds that hold no more of a user's jobs. For `grace` after a move, a submission may be on its way."""
         survey, settled = self._surveyor.survey(), time.time() - grace
@@ -173,6 +195,11 @@ class Desk:
             yield self._store
         finally:
             self._lock.release()
+
+
+def _number(schedd: str) -> str:
+    """An instance's only schedd has its host's name, and is the first of several."""
+    return schedd.rpartition("@")[0] or "schedd1"
 
 
 def _beside_jobs(schedd: str, user: str, survey: Survey) -> Assignment:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kuntur.core.errors import BadInputError
 from kuntur.pilot.knobs import quoted_word, render, verbatim
-from kuntur.policy.host import File, Folder, Fragment, Host
+from kuntur.policy.host import JOBS_OWN_SCHEDD, File, Folder, Fragment, Host
 from kuntur.policy.schedds.config import ScheddsConfig
 from kuntur.policy.schedds.settings import FOLDER_KNOB, SERVICE, Settings, password_in
 
@@ -50,10 +50,14 @@ def fragment(config: ScheddsConfig, host: Host) -> Fragment:
         tools=host.tools,
         account=host.account,
         is_personal=not host.has_root,
+        # A store that is not the host's own may also serve other schedds.
+        all_schedds=() if config.file or config.zookeeper else host.schedds,
     )
     script, asker = host.folder / "schedds-lookup", host.folder / "schedds-ask.py"
     own = Fragment(
-        render({FOLDER_KNOB: verbatim(host.folder)}) + _INCLUDE.format(script=quoted_word(script)),
+        render({FOLDER_KNOB: verbatim(host.folder)})
+        + JOBS_OWN_SCHEDD
+        + _INCLUDE.format(script=quoted_word(script)),
         {
             script: File(_lookup(settings, asker), 0o755),
             asker: File(_source("ask.py")),

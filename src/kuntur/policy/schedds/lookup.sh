@@ -72,12 +72,7 @@ show_old_jobs() {
 
 set -f
 shown= tool=
-if [ -n "$_condor_SCHEDD_ADDRESS_FILE" ]; then
-    # A schedd's word to its scheduler universe. condor_submit_dag sets the same in capitals, for the wrong schedd.
-    echo "$1.SCHEDD_ADDRESS_FILE = \$ENV(_condor_SCHEDD_ADDRESS_FILE)"
-    echo "$1.SCHEDD_DAEMON_AD_FILE = \$ENV(_condor_SCHEDD_DAEMON_AD_FILE)"
-    exit 0
-fi
+[ -n "$_condor_SCHEDD_ADDRESS_FILE" ] && exit 0 # a schedd's word to its scheduler universe
 if [ -r "$_CONDOR_JOB_AD" ] && grep -Eqx 'JobUniverse = (7|12)' "$_CONDOR_JOB_AD"; then
     own=$(sed -n 's/^GlobalJobId = "\([^#]*\)#.*/\1/p' "$_CONDOR_JOB_AD")
     is_name "$own" && aim SCHEDD "$own"

@@ -31,6 +31,7 @@ class Service:
         except Timeout:
             raise KunturError(f"another service works in {settings.state} already") from None
         self._config, self._news = settings.config, Alarm()
+        self._all_schedds = settings.all_schedds
         config, known, patience = settings.config, Known(settings.state), settings.config.timeout * 0.4
         store: Store
         if config.zookeeper:
@@ -57,6 +58,9 @@ class Service:
             self._news.sleep(_POLL)
 
     def _forget(self) -> None:
+        if self._all_schedds:
+            self._desk.carry_over(self._all_schedds)
+            self._all_schedds = ()
         self._desk.forget(grace=self._config.interval)
         time.sleep(self._config.interval)
 

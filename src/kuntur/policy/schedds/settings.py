@@ -20,6 +20,7 @@ class Settings(BaseModel):
     tools: Tools
     account: Account
     is_personal: bool  # then the pool's owner, even root, submits under the account's name
+    all_schedds: tuple[str, ...] = ()  # where it is certain that there are no others
 
 
 def password_in(file: Path) -> str:
