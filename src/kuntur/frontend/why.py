@@ -122,10 +122,8 @@ def waiting_job(job: Ad, shape: Shape, snapshot: Snapshot, config: FrontendConfi
         reason += f" (for {first.jobs:,} of the {alike:,} jobs like it)"
     if first.kind == "slot" and str(job.get("LastRejMatchReason", "")).strip() not in ("", "no match found"):
         reason += f". HTCondor last turned it down with: {job['LastRejMatchReason']}"
-    if "concurrency limit kuntur_" in str(job.get("LastRejMatchReason")):
-        reason += (
-            ". Jobs this long may hold only a share of the pool's cores; a shorter flavour starts sooner"
-        )
+    if first.kind == "slot" and "kuntur_" in str(job.get("ConcurrencyLimits")):
+        reason += ". But jobs this long may hold only a share of the pool; a shorter flavour may start sooner"
     if any(o.name == first.entry and o.health.retry_at > snapshot.now + _LONG_PAUSE for o in snapshot.offers):
         reason += ". If that is mended, `kuntur restart` tries at once"
     if any(offer.name == first.entry and offer.lacks for offer in snapshot.offers):

@@ -87,7 +87,7 @@ class Unit(Section):
     """For each core."""
     scratch: Megabytes = 20480
     """Disk, for each core."""
-    larger: Literal["refuse", "round"] = "refuse"
+    larger: Annotated[Literal["refuse", "round"], BeforeValidator(lambda word: str(word).lower())] = "refuse"
     """What to do with a larger request: `refuse` it, or `round` it up to more cores."""
 
 
