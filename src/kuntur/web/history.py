@@ -75,4 +75,7 @@ class History:
         with self._open() as db:
             rows = db.execute(_MEANS, [entry, step, now - length]).fetchall()
         values = {name: [row[column] for row in rows] for column, name in enumerate(_NAMES, start=1)}
-        return Series(now - length, now, step, [row[0] for row in rows], values)
+        since = (
+            min(rows[0][0], now - length / 12) if rows else now - length
+        )  # a young instance's fills the chart
+        return Series(since, now, step, [row[0] for row in rows], values)

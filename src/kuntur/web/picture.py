@@ -18,6 +18,7 @@ from kuntur.tasks.probes.result import Status as Verdict
 
 _PATIENCE = 10
 _FAILING = 3  # in a row
+_VERDICTS = {Verdict.CRITICAL: "is critical", Verdict.WARNING: "warns", Verdict.UNKNOWN: "cannot tell"}
 _SLOT_FACTS = ("GLIDEIN_Entry_Name", "TotalSlotCpus", "Cpus", "PartitionableSlot", "State")
 
 
@@ -141,7 +142,7 @@ def _concerns(instance: Instance, picture: Picture, outlook: Outlook) -> list[Co
     found += [
         Concern(
             "critical" if probe.status == Verdict.CRITICAL else "warning",
-            f"the probe {probe.name} is {probe.status.lower()}",
+            f"the probe {probe.name} {_VERDICTS[probe.status]}",
             probe.summary,
             f"probes/{probe.name}",
         )

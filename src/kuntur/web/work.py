@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 from kuntur.app.logs import last_lines
 from kuntur.condor.ads import Ad, job_id, whole
-from kuntur.condor.expr_literals import literal
 from kuntur.core.errors import BadInputError, KunturError
 from kuntur.factory.census import census_of
 from kuntur.factory.timeline import PilotFacts, facts_of, timeline
@@ -142,7 +141,9 @@ def jobs(
         ]
     elif q:
         texts = ', " ", '.join(f'({name} ?: "")' for name in ("Owner", "JobBatchName", "Cmd", "RemoteHost"))
-        tests.append(f'regexp({literal(re.escape(q.strip()))}, strcat({texts}), "i")')
+        # HTCondor's tools read a backslash in their own way, so any odd character stands for any other.
+        pattern = re.sub(rb"[^\w @-]", b".", q.strip().encode()).decode()
+        tests.append(f'regexp("{pattern}", strcat({texts}), "i")')
     constraint, failures = " && ".join(f"({test})" for test in tests), []
 
     def rows_of(schedd: Schedd) -> list[JobRow]:

@@ -136,7 +136,7 @@ async function job(get, id, { schedd }, whole) {
       Name: row.name, Owner: row.owner, Schedd: row.schedd, Cores: row.cpus || "", Pilot: pilotLink(row.pilot),
     }))),
     entries.length > 0 && card("At each entry", table([
-      ["Entry", (each) => link("entries", each.name)], ["Can run it", verdict], ["", (each) => each.reason, "text"],
+      ["Entry", (each) => link("entries", each.name)], ["Can run it", verdict], ["Why", (each) => each.reason, "text"],
       ["Next pilot", (each) => pilotLink(each.pilots[0]), "minor"],
     ], entries.slice(0, PAGE_SIZE)), entries.length > PAGE_SIZE && nothing(`And ${entries.length - PAGE_SIZE} more.`)),
     card("Log", log(lines.join("\n"), "This host's daemons have logged nothing of it.")),
