@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import urllib.parse
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -28,20 +29,29 @@ from kuntur.frontend.credentials import credential_files, credential_warnings, r
 _PATIENCE = 5  # for a batch system's list of its nodes
 
 
+def checks(config: Config) -> dict[str, Callable[[], list[str] | None]]:
+    """By what they look at. Each raises BadInputError, or returns warnings."""
+    return {
+        "host": lambda: _check_host(config),
+        "pilots": lambda: _check_pilots_files(config),
+        "web": lambda: check_web(config),
+        "frontend": lambda: _check_frontend(config, config.frontend) if config.frontend else [],
+        "factory": lambda: _check_served(config, config.factory) if config.factory else [],
+        "gateway": lambda: check_gateway(config, config.gateway) if config.gateway else [],
+        "policy": lambda: check_policy(config),
+        "accounting": lambda: check_accounting(config),
+        "catalog": lambda: check_catalog(config),
+        "probes": lambda: check_probes(config),
+        "daemons": lambda: check_daemons(config),
+    }
+
+
 def preflight(config: Config, file: Path | None) -> list[str]:
     """Raises for what cannot work. Returns warnings about what could not be checked."""
     entries = config.factory.entries if config.factory else {}
     try:
-        _check_host(config)
-        _check_pilots_files(config)
-        check_web(config)
-        warnings = _check_frontend(config, config.frontend) if config.frontend else []
-        warnings += _check_served(config, config.factory) if config.factory else []
-        warnings += _check_reach(config, entries)
-        if config.gateway:
-            warnings += check_gateway(config, config.gateway)
-        warnings += check_policy(config) + check_accounting(config) + check_catalog(config)
-        warnings += check_probes(config) + check_daemons(config)
+        warnings = [warning for check in checks(config).values() for warning in check() or ()]
+        warnings += check_reach(config, entries)
     except BadInputError as error:
         raise BadInputError(f"{file}: {error}") from None
     if not (config.frontend or config.factory):
@@ -137,7 +147,9 @@ def _add_network() -> str:
     return f'Add this host\'s public name:\n\n[network]\nhost = "{socket.gethostname()}"'
 
 
-def _check_reach(config: Config, entries: dict[str, Entry]) -> list[str]:
+def check_reach(
+    config: Config, entries: dict[str, Entry], hosts_of: Callable[[Entry], list[str]] | None = None
+) -> list[str]:
     """Refuse an entry whose pilots would run on other hosts, and be told to call loopback."""
     advice = None
     if not config.network:
@@ -150,7 +162,7 @@ def _check_reach(config: Config, entries: dict[str, Entry]) -> list[str]:
             advice = "Set frontend.pool.collector to a name that those nodes can reach."
     sites = {entry.site_key: entry for entry in entries.values()}
     with ThreadPoolExecutor(16) as threads:
-        answers = dict(zip(sites, threads.map(_hosts, sites.values()), strict=True))
+        answers = dict(zip(sites, threads.map(hosts_of or _hosts, sites.values()), strict=True))
     warnings = []
     for name, entry in entries.items():
         hosts = answers[entry.site_key]

@@ -40,19 +40,23 @@ def check_doors(instance: Instance | None, probe: Probe) -> Result:
         return worst_of(threads.map(through, doors, doors.values()))
 
 
-def _condor(instance: Instance, probe: Probe, address: str, ca_dir: Path | None, token: str) -> Result:
-    account, folder = instance.services_account, instance.layout.role("probes") / f"client-{probe.name}"
-    shutil.rmtree(folder, ignore_errors=True)
-    private_folder(folder, account.uid)
-    settings = {
+def token_client(ca_dir: Path | None) -> dict[str, object]:
+    """For HTCondor's tools, with a token in their LOCAL_DIR."""
+    return {
         **ISOLATED,
-        **places(instance.runtime, folder, account),
         # The gateway's collector takes no token, and its schedd insists on all three.
         **{f"SEC_DEFAULT_{each}": "OPTIONAL" for each in ("AUTHENTICATION", "ENCRYPTION", "INTEGRITY")},
         "SEC_CLIENT_AUTHENTICATION_METHODS": "SCITOKENS",
         "SCITOKENS_FILE": "$(LOCAL_DIR)/token",
         **({"AUTH_SSL_CLIENT_CADIR": verbatim(ca_dir)} if ca_dir else {}),
     }
+
+
+def _condor(instance: Instance, probe: Probe, address: str, ca_dir: Path | None, token: str) -> Result:
+    account, folder = instance.services_account, instance.layout.role("probes") / f"client-{probe.name}"
+    shutil.rmtree(folder, ignore_errors=True)
+    private_folder(folder, account.uid)
+    settings = places(instance.runtime, folder, account) | token_client(ca_dir)
     try:
         write_atomically(folder / "token", token, owner=account.uid)
         write_atomically(folder / "condor_config", render(settings), owner=account.uid)

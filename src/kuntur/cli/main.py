@@ -6,10 +6,14 @@ import importlib
 import signal
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from kuntur.core.errors import KunturError
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 # name: (module, summary). The summary is here so that --help imports no command.
 _COMMANDS = {
@@ -27,9 +31,10 @@ _COMMANDS = {
     "env": ("environment", "Print the variables that aim those tools at it."),
     "init": ("configure", "Write a kuntur.toml."),
     "check": ("configure", "Validate a kuntur.toml."),
+    "doctor": ("doctor", "Check this host and each entry, and say how to fix them."),
     "pilot": ("pilot", "Show pilots' timelines, logs and core-hours."),
     "entry": ("entry", "Add, test or revoke a place that pilots go to."),
-    "vo": ("vo", "Let other people's frontends use the factory."),
+    "vo": ("vo", "Take on a VO at the gateway or the factory."),
     "gateway": ("gateway", "See and steer the site gateway's jobs."),
     "rte": ("rte", "Show and try its runtime environments."),
     "accounting": ("accounting", "Take in, report and publish what jobs used."),
@@ -47,6 +52,7 @@ _COMMANDS = {
     "restore": ("backup", "Make an instance from a backup."),
     "import": ("importing", "Turn another tool's configuration into a kuntur.toml."),
     "simulate": ("simulate", "Replay a workload through the planner."),
+    "completion": ("completion", "Print the script for a shell's tab completion."),
 }
 _INTERRUPTED = 128 + signal.SIGINT
 
@@ -59,13 +65,27 @@ class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
+            if ctx.resilient_parsing:
+                return None
             from kuntur.core.spelling import unknown
 
             ctx.fail(unknown("command", cmd_name, _COMMANDS))
         module = importlib.import_module(f"kuntur.cli.{_COMMANDS[cmd_name][0]}")
-        return next(c for c in vars(module).values() if isinstance(c, click.Command) and c.name == cmd_name)
+        found = next(c for c in vars(module).values() if isinstance(c, click.Command) and c.name == cmd_name)
+        if ctx.resilient_parsing:  # a shell is completing
+            from kuntur.cli.completion import teach
+
+            teach(found, cmd_name)
+        return found
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        from click.shell_completion import CompletionItem
+
+        names = (name for name in _COMMANDS if name.startswith(incomplete))
+        options = click.Command.shell_complete(self, ctx, incomplete)
+        return [*(CompletionItem(name, help=_COMMANDS[name][1]) for name in names), *options]
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

@@ -1,24 +1,26 @@
-"""vo: the frontends that the factory serves."""
+"""vo: the VOs that this host serves."""
 
-import re
 from pathlib import Path
 
 import click
-import tomlkit
 
 from kuntur.cli.context import Context
 from kuntur.cli.lifecycle import ensure_up, revoke_and_restart
 from kuntur.cli.output import json_option, say, show, show_json, show_table
+from kuntur.cli.vo_add import add
 from kuntur.core.errors import BadInputError
-from kuntur.core.files import write_atomically
 from kuntur.core.spelling import unknown
 from kuntur.factory.ledger import Ledger
 from kuntur.factory.records import Phase
+from kuntur.ops.vo.invitation import invitation, write_token
 
 
 @click.group()
 def vo() -> None:
-    """Let other people's frontends use the factory."""
+    """Take on a VO at the gateway, or let its frontend use the factory."""
+
+
+vo.add_command(add)
 
 
 @vo.command()
@@ -37,12 +39,9 @@ def invite(context: Context, name: str, output: Path | None, replace: bool) -> N
     if replace:
         revoke_and_restart(context, instance.frontend_identity(name))
     file = output or Path(f"{name}.token")
-    write_atomically(file.absolute(), instance.issuer.token(instance.frontend_identity(name)) + "\n")
-    collector = instance.factory_premises.collector_of(name, f"{instance.host}:{instance.port}")
-    label = re.sub(r"\W", "-", instance.host if instance.config.network else instance.id)
+    write_token(instance, name, file)
     say(f"Wrote {file}. It is a secret; give it to {name}'s admin, with these lines:")
-    show(f"[frontend]\n{tomlkit.dumps({'vo': name})}\n[frontend.factories.{label}]")
-    show(tomlkit.dumps({"collector": collector, "token_file": file.name}).rstrip())
+    show(invitation(instance, name, file))
 
 
 @vo.command("list")

@@ -87,7 +87,7 @@ class Credentials:
         plain, problem = {}, ""
         for kinds in ((POOL_TOKEN,), *offer.needs):
             try:
-                kind, text = self._one_of(kinds, group, offer)
+                kind, text = self.one_of(kinds, group, offer)
             except KunturError as error:
                 problem = problem or str(error)
                 continue
@@ -99,7 +99,7 @@ class Credentials:
             self._sealed[key] = (content, seal(json.dumps(plain), offer.public_key))
         return self._sealed[key][1], problem
 
-    def _one_of(self, kinds: tuple[str, ...], group: str, offer: Offer) -> tuple[str, str | None]:
+    def one_of(self, kinds: tuple[str, ...], group: str, offer: Offer) -> tuple[str, str | None]:
         if kinds == (POOL_TOKEN,):
             return POOL_TOKEN, self._pool_token(group, offer)
         for name, credential in self._config.credentials.items():

@@ -24,6 +24,7 @@ from kuntur.gateway.config import GatewayConfig
 from kuntur.gateway.deputy.accounts import eligible_for
 from kuntur.gateway.deputy.client import Deputy
 from kuntur.gateway.journal import Journal
+from kuntur.gateway.own_test import DOOR, AdminDoor
 from kuntur.gateway.pipeline import Pipeline
 from kuntur.gateway.premises import GatewayPremises
 from kuntur.gateway.publishing import Publisher
@@ -127,6 +128,7 @@ class Gateway:
             journal.doors["condor"] = schedd = ScheddDoor(config, premises, pipeline, authority)
             duties.append(schedd.run())
             troubles.append(lambda: schedd.trouble)
+        journal.doors[DOOR] = AdminDoor()
         pipeline.resume()
         duties.append(Upkeep(pipeline, lambda: [*(each() for each in troubles), *publisher.problems]).run())
         self._started.set()

@@ -17,6 +17,7 @@ from kuntur.core.units import gist
 from kuntur.gateway.delegations import named_in
 from kuntur.gateway.hotline import ADMIN_SOCKET, answer_at
 from kuntur.gateway.job import Job, State
+from kuntur.gateway.own_test import answer_test
 from kuntur.gateway.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
@@ -126,6 +127,9 @@ class Upkeep:
         pipeline = self._pipeline
         with contextlib.closing(writer), contextlib.suppress(ConnectionError):
             request = json.loads(await reader.read())
+            if "test" in request:
+                writer.write(json.dumps(await answer_test(pipeline, request["test"])).encode())
+                return await writer.drain()
             doomed = [pipeline.live[each] for each in request.get("kill", ()) if each in pipeline.live]
             await self._kill([(job, request["reason"]) for job in doomed])
             jobs = Counter(job.status.lower() for job in pipeline.live.values())

@@ -19,6 +19,17 @@ _ENDED = ("FINISHED", "FAILED", "KILLED", "WIPED")
 _CLEANING = 10  # the time kept back for cancelling a job that does not end
 
 
+def client_context(ca_dir: Path | None, proxy: Path | None) -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    context.post_handshake_auth = True
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # which many grid CAs fail
+    if ca_dir:
+        context.load_verify_locations(capath=ca_dir)
+    if proxy:
+        context.load_cert_chain(proxy, password="")
+    return context
+
+
 def check_gateway(
     url: str,
     ca_dir: Path | None,
@@ -27,13 +38,7 @@ def check_gateway(
     queue: str | None,
     timeout: int,
 ) -> Result:
-    context = ssl.create_default_context()
-    context.post_handshake_auth = True
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # which many grid CAs fail
-    if ca_dir:
-        context.load_verify_locations(capath=ca_dir)
-    if proxy:
-        context.load_cert_chain(proxy, password="")
+    context = client_context(ca_dir, proxy)
     patience = patience_within(timeout)
     headers = {"Accept": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
     base = f"{url.rstrip('/')}/rest/1.0"

@@ -1,0 +1,1 @@
+"""Checking a host and its entries, without changing either."""
