@@ -129,7 +129,8 @@ class Upkeep:
             request = json.loads(await reader.read())
             if "test" in request:
                 writer.write(json.dumps(await answer_test(pipeline, request["test"])).encode())
-                return await writer.drain()
+                await writer.drain()
+                return
             doomed = [pipeline.live[each] for each in request.get("kill", ()) if each in pipeline.live]
             await self._kill([(job, request["reason"]) for job in doomed])
             jobs = Counter(job.status.lower() for job in pipeline.live.values())
