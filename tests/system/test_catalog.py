@@ -77,7 +77,9 @@ def test_a_site_can_neither_replace_nor_withdraw_anothers_ad(central):
 def test_a_token_opens_only_what_it_is_for(central):
     with pytest.raises(CommandError, match="cannot write to the catalog"):
         central.line("watcher", central.token("watcher", reader=True)).tell(ad("watcher"))
-    with pytest.raises(CommandError, match="cannot read the catalog"):
+    with pytest.raises(
+        CommandError, match=r"cannot read the catalog at \S+ condor_status failed: Error.*token_file"
+    ):
         central.line("stranger", "").read()
     line = central.line("inquirer")
     with pytest.raises(CommandError):

@@ -87,9 +87,12 @@ class Line:
 
     def _status(self, *arguments: str) -> str:
         try:
-            return self.tools.run("condor_status", "-pool", self.address, *arguments)
+            return self.tools.run("condor_status", "-expert", "-pool", self.address, *arguments)
         except CommandError as error:
             raise self._failure("read", error) from None
 
     def _failure(self, doing: str, error: CommandError) -> CommandError:
-        return CommandError(f"cannot {doing} the catalog at {self.address}: {error}")
+        return CommandError(
+            f"cannot {doing} the catalog at {self.address}: {str(error).rstrip('.')}. "
+            "It may be down, or want a valid token in catalog.token_file"
+        )
