@@ -1,4 +1,4 @@
-"""Tickets in jobs: a shared pool with two schedds and a worker, two ordinary accounts, and a real KDC."""
+"""Tickets in jobs: a shared pool with two schedds and a worker, ordinary accounts, and a real KDC."""
 
 import os
 import shlex
@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 import tomlkit
@@ -102,7 +103,8 @@ def site(kdc, module_folder):
         words = shlex.split(grid.attempt("env").stdout.replace(";", " "))
         variables = dict(word.split("=", 1) for word in words if "=" in word)
         grid.users = [User(role, kdc, module_folder, variables) for role in ("analyst", "stranger")]
-        for user in grid.users:
+        grid.student = User("student", kdc, module_folder, variables)
+        for user in (*grid.users, grid.student):
             kdc.add_user(user.name, LIFE, RENEWABLE)
         grid.tokens, grid.kdc, grid.section = tokens, kdc, section
         grid.variables = variables
@@ -125,52 +127,34 @@ def store(user, blob):
     user("condor_store_cred", "add-krb", "-i", "-", stdin=blob)
 
 
-def test_without_a_ticket_the_user_is_told_what_to_do(site):
-    _, stranger = site.users
-    result = stranger.attempt("condor_submit", stranger.job("refused", "true"))
-    assert result.returncode == 1
-    assert f"Run `kinit -f {stranger.principal}`" in result.stderr.decode()
-    assert not stranger("condor_q", "-af", "ClusterId")
-
-
-def test_a_ticket_is_not_sent_to_an_output_destination(site):
-    _, stranger = site.users
-    job = stranger.job("away", "true", "+SendCredential = true\noutput_destination = file:///nonexistent")
-    result = stranger.attempt("env", "_CONDOR_SEC_CREDENTIAL_PRODUCER=", "condor_submit", job)
-    assert b"name your files in transfer_output_files" in result.stderr
-
-
-def test_a_job_with_no_stored_credential_is_held_until_there_is_one(site):
-    _, stranger = site.users
-    job = stranger.job("held", site.kdc.visit, "output = held.out\n+SendCredential = true")
-    stranger("env", "_CONDOR_SEC_CREDENTIAL_PRODUCER=", "condor_submit", job)
-    assert "No Kerberos ticket" in eventually(lambda: stranger("condor_q", "-held", "-af", "HoldReason"))
-    stranger.login()
-    stranger("sh", "-c", '"$(condor_config_val SEC_CREDENTIAL_PRODUCER)" | condor_store_cred add-krb -i -')
-    eventually(lambda: not stranger("condor_q", "-af", "ClusterId"))
-    assert stranger.principal in (stranger.home / "held.out").read_text()
-
-
-def test_jobs_outlive_both_limits_and_nobody_gets_the_ticket_of_another(site, kdc, monkeypatch):
+@pytest.fixture(scope="module")
+def long_jobs(site):
+    """They grow old while the other tests run."""
     analyst, stranger = site.users
     analyst.login()
     began = time.time()
-    producer = analyst("condor_config_val", "SEC_CREDENTIAL_PRODUCER").strip()
-    stolen = analyst.attempt(producer).stdout
-    second = ("-name", f"schedd2@{site.record['host']}")
-    _, ask_analyst = analyst.visiting("long", *second)
+    stolen = analyst.attempt(analyst("condor_config_val", "SEC_CREDENTIAL_PRODUCER").strip()).stdout
+    _, ask_analyst = analyst.visiting("long", "-name", f"schedd2@{site.record['host']}")
     stranger.login()
     job, ask_stranger = stranger.visiting("long")
+    return SimpleNamespace(began=began, stolen=stolen, strangers=job, asks=(ask_analyst, ask_stranger))
+
+
+def test_nobody_gets_the_ticket_of_another(site, long_jobs, kdc, monkeypatch):
+    (analyst, stranger), (ask_analyst, ask_stranger) = site.users, long_jobs.asks
     assert (ask_analyst(), ask_stranger()) == (analyst.principal, stranger.principal)
     assert (site.tokens / analyst.name).owner() == analyst.name
     assert analyst.principal in (site.tokens / analyst.name).read_text()
 
-    store(stranger, stolen)
+    store(stranger, long_jobs.stolen)
     eventually(lambda: f"is for '{analyst.principal}', not {stranger.principal}" in log(site))
     as_another = ("condor_store_cred", "delete-krb", "-u", f"{analyst.name}@x")
     assert stranger.attempt(*as_another).returncode != 0
     for attribute in ("Owner", "User"):
-        assert stranger.attempt("condor_qedit", job, attribute, f'"{analyst.name}"').returncode != 0
+        assert (
+            stranger.attempt("condor_qedit", long_jobs.strangers, attribute, f'"{analyst.name}"').returncode
+            != 0
+        )
     copies = list(site.state.glob(f"worker/execute/*/{analyst.name}.cc"))
     copies += site.state.glob(f"*/policy/kerberos-credentials/{analyst.name}.*")
     assert len(copies) == 6
@@ -189,22 +173,31 @@ def test_jobs_outlive_both_limits_and_nobody_gets_the_ticket_of_another(site, kd
         with pytest.raises(KunturError, match=refusal):
             ask(config, "127.0.0.1", caller, user)
 
-    os.kill(site.pid("kerberos"), signal.SIGKILL)
-    eventually(lambda: log(site).count("INFO working") == 2)
 
-    eventually(lambda: time.time() > began + RENEWABLE + 2)
-    assert analyst.attempt("kinit", "-R").returncode != 0
-    assert kdc.visitor(analyst.home / "long.first") is None
-    assert (ask_analyst(), ask_stranger()) == (analyst.principal, stranger.principal)
+def test_without_a_ticket_the_user_is_told_what_to_do(site):
+    student = site.student
+    result = student.attempt("condor_submit", student.job("refused", "true"))
+    assert result.returncode == 1
+    assert f"Run `kinit -f {student.principal}`" in result.stderr.decode()
+    assert not student("condor_q", "-af", "ClusterId")
 
-    (stranger.home / "long.end").touch()
-    eventually(lambda: not stored(site, stranger) and not stored(site, stranger, "worker"))
-    eventually(lambda: not (site.tokens / stranger.name).exists())
-    assert ask_analyst() == analyst.principal  # its job is on the other schedd
-    (analyst.home / "long.end").touch()
-    eventually(lambda: not stored(site, analyst) and not stored(site, analyst, "worker"))
-    assert not list(analyst.home.glob("*.cc"))
-    assert (analyst.home / "renamed").read_text() == "result\n"
+
+def test_a_ticket_is_not_sent_to_an_output_destination(site):
+    student = site.student
+    job = student.job("away", "true", "+SendCredential = true\noutput_destination = file:///nonexistent")
+    result = student.attempt("env", "_CONDOR_SEC_CREDENTIAL_PRODUCER=", "condor_submit", job)
+    assert b"name your files in transfer_output_files" in result.stderr
+
+
+def test_a_job_with_no_stored_credential_is_held_until_there_is_one(site):
+    student = site.student
+    job = student.job("held", site.kdc.visit, "output = held.out\n+SendCredential = true")
+    student("env", "_CONDOR_SEC_CREDENTIAL_PRODUCER=", "condor_submit", job)
+    assert "No Kerberos ticket" in eventually(lambda: student("condor_q", "-held", "-af", "HoldReason"))
+    student.login()
+    student("sh", "-c", '"$(condor_config_val SEC_CREDENTIAL_PRODUCER)" | condor_store_cred add-krb -i -')
+    eventually(lambda: not student("condor_q", "-af", "ClusterId"))
+    assert student.principal in (student.home / "held.out").read_text()
 
 
 _FROM_PYTHON = """
@@ -220,23 +213,23 @@ htcondor2.Schedd().submit(job)
 
 
 def test_dagman_and_python_bring_tickets_and_root_needs_none(site):
-    analyst, _ = site.users
-    jobs = {name: analyst.job(name, site.kdc.visit, f"output = {name}.out") for name in ("node", "python")}
-    (analyst.home / "one.dag").write_text(f"JOB only {jobs['node']}\n")
-    analyst.login()
-    analyst("condor_submit_dag", "one.dag")
+    student = site.student
+    jobs = {name: student.job(name, site.kdc.visit, f"output = {name}.out") for name in ("node", "python")}
+    (student.home / "one.dag").write_text(f"JOB only {jobs['node']}\n")
+    student.login()
+    student("condor_submit_dag", "one.dag")
 
     # These bindings cannot prove who they are to HTCondor 23 by a file.
-    identity = f"{analyst.name}@kuntur-{site.record['id']}"
+    identity = f"{student.name}@kuntur-{site.record['id']}"
     token = site.attempt("exec", "--", "condor_token_create", "-identity", identity).stdout
-    analyst("sh", "-c", "umask 77; mkdir tokens; cat > tokens/own", stdin=token.encode())
-    env = analyst.env | {"_CONDOR_SEC_TOKEN_DIRECTORY": str(analyst.home / "tokens")}
-    argv = [sys.executable, "-c", _FROM_PYTHON, analyst.name, jobs["python"]]
-    subprocess.run(argv, env=env, cwd=analyst.home, check=True, timeout=60)
+    student("sh", "-c", "umask 77; mkdir tokens; cat > tokens/own", stdin=token.encode())
+    env = student.env | {"_CONDOR_SEC_TOKEN_DIRECTORY": str(student.home / "tokens")}
+    argv = [sys.executable, "-c", _FROM_PYTHON, student.name, jobs["python"]]
+    subprocess.run(argv, env=env, cwd=student.home, check=True, timeout=60)
 
     for name in jobs:
-        output = analyst.home / f"{name}.out"
-        eventually(lambda output=output: output.exists() and analyst.principal in output.read_text())
+        output = student.home / f"{name}.out"
+        eventually(lambda output=output: output.exists() and student.principal in output.read_text())
     assert not site.attempt("exec", "--", "condor_config_val", "SEC_CREDENTIAL_PRODUCER").stdout.strip()
 
 
@@ -244,3 +237,23 @@ def test_an_exempt_account_submits_without_a_ticket(site, module_folder):
     robot = User("robot", site.kdc, module_folder, site.variables)
     robot("condor_submit", robot.job("plain", "true", "hold = true"))
     assert robot("condor_q", robot.name, "-af", "SendCredential") == "undefined\n"
+
+
+def test_jobs_outlive_both_limits_and_credentials_go_with_the_last_job(site, long_jobs, kdc):
+    (analyst, stranger), (ask_analyst, ask_stranger) = site.users, long_jobs.asks
+    os.kill(site.pid("kerberos"), signal.SIGKILL)
+    eventually(lambda: log(site).count("INFO working") == 2)
+
+    eventually(lambda: time.time() > long_jobs.began + RENEWABLE + 2)
+    assert analyst.attempt("kinit", "-R").returncode != 0
+    assert kdc.visitor(analyst.home / "long.first") is None
+    assert (ask_analyst(), ask_stranger()) == (analyst.principal, stranger.principal)
+
+    (stranger.home / "long.end").touch()
+    eventually(lambda: not stored(site, stranger) and not stored(site, stranger, "worker"))
+    eventually(lambda: not (site.tokens / stranger.name).exists())
+    assert ask_analyst() == analyst.principal  # its job is on the other schedd
+    (analyst.home / "long.end").touch()
+    eventually(lambda: not stored(site, analyst) and not stored(site, analyst, "worker"))
+    assert not list(analyst.home.glob("*.cc"))
+    assert (analyst.home / "renamed").read_text() == "result\n"

@@ -13,11 +13,13 @@ from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout
 from kuntur.core.commands import CommandError
 from kuntur.core.files import private_folder, write_atomically
+from kuntur.policy.schedds.ask import ask
+from kuntur.policy.schedds.client import Client
 
 CONFIG = """
 [pool]
 {users}
-schedds = 3
+schedds = {schedds}
 [schedds]
 interval = 1
 timeout = {timeout}
@@ -29,13 +31,20 @@ DAGMAN_USE_STRICT = 0  # or it refuses to work in /tmp
 """
 
 
+def service(grid):
+    """For arranging things: a question costs far less than the command."""
+    client = Client(grid.state / "condor/policy")
+    eventually(lambda: "answer" in ask(str(client.settings.state), 10, {"verb": "users"}))
+    return client
+
+
 @pytest.fixture(scope="module")
 def grid(module_folder):
     needs_root("to have several users")
-    grid = Grid(module_folder / "shared pool", CONFIG.format(users='users = ["*"]', timeout=6))
+    grid = Grid(module_folder / "shared pool", CONFIG.format(users='users = ["*"]', schedds=3, timeout=6))
     try:
         grid("up")
-        eventually(lambda: len(grid.json("schedd", "list")) == 3)
+        eventually(lambda: len(service(grid).ask("list")["schedds"]) == 3)
         yield grid
     finally:
         grid.close()
@@ -76,7 +85,7 @@ def test_daemons_root_and_exempt_accounts_are_left_alone(grid, user):
 
 def test_jobs_stay_visible_after_two_moves_until_they_are_gone(grid, user):
     mover = user("mover")
-    grid("schedd", "move", mover.name, "--to", "schedd1")
+    service(grid).ask("move", user=mover.name, schedd="schedd1")
     mover.hold("first")
     assert schedd(2) in mover.kuntur("move", "--to", "schedd2")
     mover.hold("second")
@@ -93,13 +102,14 @@ def test_jobs_stay_visible_after_two_moves_until_they_are_gone(grid, user):
     assert mover.labels("-name", schedd(2)) == ["second", "named"]
 
     mover.run("condor_rm", "-name", schedd(1), "-all")
-    eventually(lambda: schedd(1) not in mover.run("condor_q").stderr)
+    eventually(lambda: schedd(1) not in service(grid).ask("show", user=mover.name)["old"])
+    assert schedd(1) not in mover.run("condor_q").stderr
     assert grid.json("schedd", "show", mover.name)["old"] == [schedd(2)]
 
 
 def test_a_dag_and_a_local_job_keep_their_schedd_after_a_move(grid, user, gate):
     planner = user("planner")
-    grid("schedd", "move", planner.name, "--to", "schedd2")
+    service(grid).ask("move", user=planner.name, schedd="schedd2")
     where = "condor_q -allusers -af GlobalJobId"
     files = {
         "wait.sh": f"#!/bin/sh\n{gate.wait}\n{where} > $1.seen\n",
@@ -113,7 +123,7 @@ def test_a_dag_and_a_local_job_keep_their_schedd_after_a_move(grid, user, gate):
     planner.run("condor_submit_dag", "plan.dag")
     planner.run("condor_submit", "wait.sub")
     eventually(lambda: gate.arrivals == 2)
-    grid("schedd", "move", planner.name, "--to", "schedd3")
+    service(grid).ask("move", user=planner.name, schedd="schedd3")
     gate.open()
 
     eventually(lambda: planner.labels("-name", schedd(2), "-constraint", "DAGManJobId > 0"))
@@ -125,7 +135,7 @@ def test_a_dag_and_a_local_job_keep_their_schedd_after_a_move(grid, user, gate):
 
 def test_the_python_bindings_find_it_too(grid, user):
     coder = user("coder")
-    grid("schedd", "move", coder.name, "--to", "schedd3")
+    service(grid).ask("move", user=coder.name, schedd="schedd3")
     # These bindings cannot prove who they are by a file to daemons as old as 23.
     token = Instance.load(Layout(grid.state)).issuer.token(f"{coder.name}@kuntur-{grid.record['id']}")
     write_atomically(
@@ -170,7 +180,7 @@ def test_with_the_service_hung_known_users_go_on_and_a_new_one_is_told(grid, use
 
 
 def test_emptying_a_schedd(grid, user):
-    grid("schedd", "move", user("analyst").name, "--to", "schedd1")
+    service(grid).ask("move", user=user("analyst").name, schedd="schedd1")
     assert "closed to new users; moved" in grid("schedd", "empty", "schedd1")
     listed = grid("schedd", "list").splitlines()
     assert listed[1].split()[:3] == [schedd(1), "closed", "0"]
@@ -181,9 +191,10 @@ def test_emptying_a_schedd(grid, user):
 
 def test_in_a_personal_instance_the_owner_moves_and_kunturs_own_calls_do_not(open_folder, make_grid):
     local = '[frontend]\n[factory.entries.here]\nkind = "local"\ncpus = 1\nmemory = "1GB"\n'
-    grid = make_grid(CONFIG.format(users="", timeout=20) + local, open_folder / "personal")
+    grid = make_grid(CONFIG.format(users="", schedds=2, timeout=20) + local, open_folder / "personal")
     grid("up")
-    eventually(lambda: grid.attempt("schedd", "move", "--to", "schedd2").returncode == 0)
+    eventually(lambda: len(service(grid).ask("list")["schedds"]) == 2)
+    grid("schedd", "move", "--to", "schedd2")
     grid("run", grid.job_file())
     (job,) = eventually(lambda: grid.history(1))
     assert job["GlobalJobId"].startswith(f"{schedd(2)}#") and job["ExitCode"] == 0
