@@ -4,7 +4,17 @@ import argparse
 import subprocess
 import sys
 
-ALONE = ("start", "policy_reality", "factory", "submission")
+ALONE = (
+    "start",
+    "policy_reality",
+    "factory",
+    "submission",
+    "lookup",
+    "drain",
+    "accounting",
+    "catalog",
+    "dashboard",
+)
 WITH_PEER = ("cycle", "matching", "policy")
 
 

@@ -215,7 +215,7 @@ def test_env_aims_htcondors_tools_at_the_instance(grid):
 
 def test_status_names_the_services_after_their_sections(grid):
     status = grid.json("status")
-    assert [service["name"] for service in status["services"]] == ["frontend", "factory"]
+    assert [service["name"] for service in status["services"]] == ["frontend", "factory", "web"]
     assert {daemon["name"] for daemon in status["daemons"]} >= {"master", "collector", "negotiator", "schedd"}
     assert "working" in grid.json("logs", "factory", "-n", "1000")["factory"][0]
     assert 'did you mean "schedd"' in grid("logs", "shedd", status=2)

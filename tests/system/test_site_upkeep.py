@@ -211,6 +211,7 @@ def test_a_gateway_and_a_pool_share_an_instance_in_a_closed_folder(tmp_path, mak
         "frontend",
         "factory",
         "gateway",
+        "web",
     ]
     site.client().run(shell_job("true"))
     site("run", site.job_file())

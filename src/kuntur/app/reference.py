@@ -10,6 +10,7 @@ from pydantic.fields import FieldInfo
 
 from kuntur.accounting.config import AccountingConfig, Benchmark, Schedd
 from kuntur.app.network import NetworkConfig
+from kuntur.app.pool_config import BuiltinPoolConfig
 from kuntur.app.unit_config import Service
 from kuntur.app.web_config import WebConfig
 from kuntur.auth.config import CalloutConfig, IdentityConfig, IssuerConfig, MapRule
@@ -41,8 +42,9 @@ _INTRODUCTION = """\
 <!-- Written by `make docs` from the models in the source. -->
 
 Kuntur reads the file named by `-c` or `KUNTUR_CONFIG`, or else `./kuntur.toml`. A host runs the roles whose
-sections are in its file. With no file, or one that has no `[frontend]`, `[factory]` or `[gateway]`, it runs the
-first two, with one `local` entry. `kuntur check` validates a file; `up` and `run` apply a changed one.
+sections are in its file. The roles are `frontend`, `factory`, `gateway`, `pool`, `worker`, `accounting`, `catalog`,
+`probes` and `daemons`. With no file, or one that has none of those, it runs the first two, with one `local` entry.
+`kuntur check` validates a file; `reload`, `up` and `run` apply a changed one.
 
 | Kind of value | Written as |
 |---|---|
@@ -72,6 +74,7 @@ _TABLES: list[tuple[str, type[BaseModel], Iterable[str]]] = [
     ("One of `files = [{ ... }]`", File, ()),
     ("An entry's `downtimes = [{ ... }]`", Downtime, ()),
     ("`[factory.frontends.NAME]`", Served, ()),
+    ("`[pool]`", BuiltinPoolConfig, ()),
     ("`[worker]`", WorkerConfig, ()),
     ("`[worker.benchmark]`", WorkersBenchmark, ()),
     ("`[gateway]`", GatewayConfig, ()),
