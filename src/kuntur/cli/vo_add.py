@@ -58,6 +58,7 @@ _COUNT = click.IntRange(1, 10**7)
 @click.pass_obj
 def add(
     context: Context,
+    /,
     token_file: Path | None,
     proxy: Path | None,
     timeout: int,

@@ -32,7 +32,7 @@ def carry_out(
     tell: proof.Tell,
 ) -> str:
     """With a timeout of 0 it sends no job, and starts no instance. Returns the lines for the VO's frontend."""
-    file, layout, undo = context.config_file, context.layout, Undo()
+    file, undo = context.config_file, Undo()
     assert file
     was = context.running_instance()
     try:
@@ -78,15 +78,8 @@ def _in_force(
     """The undoing goes from the last line to the first: the services must let go of an account before it goes."""
     layout, own = context.layout, f"kuntur-vo-{vo.lower()}"[:32]
     if plan.serves_frontend and not account_exists(own):  # the start makes it
-        undo.by(lambda: account_exists(own) and remove_account(own))
-    if plan.clients:
-        undo.by(
-            lambda: (
-                (last := Instance.load(layout))
-                and last.config.gateway
-                and proof.forget_accounts(last, plan.new_accounts)
-            )
-        )
+        undo.by(remove_account, own)
+    undo.by(proof.forget_accounts, layout, plan.new_accounts)
     undo.by(_reload, layout, was.config, was.config_file) if was else undo.by(_stop, layout)
     return _reload(layout, new, context.config_file)
 

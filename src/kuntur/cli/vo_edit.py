@@ -59,7 +59,8 @@ def _put(tables: Any, key: Key, value: Any) -> None:
             for each in sorted(value, key=lambda each: -each.place):
                 table[key[-1]].insert(each.place, each.rule)
     elif table.get(key[-1]) != value:
-        table[key[-1]] = value
+        is_expression = isinstance(value, str) and '"' in value and "'" not in value and value.isprintable()
+        table[key[-1]] = tomlkit.string(value, literal=True) if is_expression else value
 
 
 def edited(before: bytes, edits: Mapping[Key, Any]) -> bytes:

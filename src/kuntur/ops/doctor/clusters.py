@@ -28,8 +28,8 @@ _WHERE = {
 
 
 def _described(shape: Shape) -> str:
-    sizes = [plural(shape.cpus, "core"), shape.memory and format_size(shape.memory)]
-    return " and ".join(filter(None, [*sizes, shape.gpus and plural(shape.gpus, "GPU")]))
+    sizes = [plural(shape.cpus, "core"), format_size(shape.memory) * bool(shape.memory)]
+    return " and ".join(filter(None, [*sizes, plural(shape.gpus, "GPU") * bool(shape.gpus)]))
 
 
 class Clusters:
@@ -113,7 +113,7 @@ def _fit(name: str, entry: Entry, survey: Survey) -> Iterator[Finding]:
     size = entry.offer(name, 0).size
     pilot = Shape(size.cpus, size.memory, size.gpus)
     # This machine runs a pilot of any size, and sbatch_args may override what is compared here.
-    level = warning if entry.kind == "local" or getattr(entry, "sbatch_args", ()) else broken
+    level = warning if entry.kind == "local" or getattr(entry, "sbatch_args", None) else broken
     fitting = sum(
         count
         for node, count in survey.nodes.items()

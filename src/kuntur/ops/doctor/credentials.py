@@ -39,7 +39,7 @@ def secrets(patient: Patient) -> Iterator[Finding]:
         *(getattr(entry, "ssh_key", None) for entry in entries),
         *(file for top in (layout.secrets, layout.gateway / "secrets") for file in top.rglob("*")),
     ]
-    files = [file for file in dict.fromkeys(named) if file and file.is_file()]
+    files = [file for file in dict.fromkeys(named) if isinstance(file, Path) and file.is_file()]
     for file in files:
         if (mode := file.stat().st_mode & 0o777) & 0o006:
             yield broken(

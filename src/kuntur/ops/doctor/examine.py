@@ -4,7 +4,7 @@ import resource
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -46,7 +46,7 @@ def examine(patient: Patient, only: Sequence[str] = ()) -> dict[str, list[Findin
 
 
 def _of_the_host(patient: Patient) -> dict[str, Check]:
-    own = {
+    own: dict[str, Callable[[Patient], Iterator[Finding]]] = {
         "htcondor": host.htcondor,
         "network": host.names_and_ports,
         "disk": host.folder,

@@ -15,7 +15,7 @@ from kuntur.tasks.probes.plan import Probe
 
 # By some words of a warning.
 _ADVICE = {
-    "worker.limits": 'Start it as root, with a writable memory cgroup (in a unit: Delegate=yes), or set limits = "none".',
+    "worker.limits": 'Start it as root with a memory cgroup (in a unit, Delegate=yes), or set limits = "none".',
     "without root": "Start the factory as root, and each VO gets an account.",
     "without [network]": "Set network.host to this host's public name.",
     "the trial is on": "Name an issuer or a ca_dir under [gateway.identity], and leave out `trial`.",

@@ -4,7 +4,8 @@ import socket
 import ssl
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -82,17 +83,18 @@ class Sites:
         for group in frontend.all_groups:
             for kinds in offer.needs:
                 try:
-                    if not wait_until(
-                        lambda: credentials.one_of(kinds, group, offer)[1], self._patient.timeout
-                    ):
-                        raise KunturError(f"its credential's generator took over {self._patient.timeout} s")
-                    kind, text = credentials.one_of(kinds, group, offer)
-                    found[kind, str(text)] = True
+                    found[self._awaited(partial(credentials.one_of, kinds, group, offer))] = True
                 except KunturError as error:
                     errors.append(error)
         if errors and not found:  # some groups may never use the entry
             raise errors[0]
         return list(found)
+
+    def _awaited(self, credential: Callable[[], tuple[str, str | None]]) -> tuple[str, str]:
+        if not wait_until(lambda: credential()[1], self._patient.timeout):
+            raise KunturError(f"its credential's generator took over {self._patient.timeout} s")
+        kind, text = credential()
+        return kind, str(text)
 
     def _context(self, ca_dir: Path, proxy: str) -> ssl.SSLContext:
         with self._lock:  # each costs 30 ms

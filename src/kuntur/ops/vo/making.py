@@ -1,11 +1,10 @@
 """What a plan changes outside kuntur.toml. Each change leaves on `undo` what takes it back."""
 
 import contextlib
-import os
 from collections.abc import Callable
 from pathlib import Path
 
-from kuntur.app.changes import Change, changes_for, making
+from kuntur.app.changes import Change, changes_for, put
 from kuntur.app.config import Config
 from kuntur.core.accounts import Account, account_exists
 from kuntur.core.commands import CommandError, output_of
@@ -58,7 +57,9 @@ def make(plan: Plan, config: Config, vo: str, undo: Undo) -> None:
             name,
         )
         undo.by(remove_account, name)
-    undo.enter_context(making(file_changes(plan, config)))
+    for change in file_changes(plan, config):
+        put(change.path, change.new)
+        undo.by(put, change.path, change.old)
     if plan.slurm:
         slurm = backend_of(config.require_gateway().queues[plan.slurm.queue])
         for command, back in plan.slurm.commands:
@@ -67,7 +68,8 @@ def make(plan: Plan, config: Config, vo: str, undo: Undo) -> None:
 
 
 def remove_account(name: str) -> None:
-    _as_root("userdel", name)
+    if account_exists(name):
+        _as_root("userdel", name)
 
 
 def _as_root(program: str, *words: str) -> None:
@@ -76,7 +78,7 @@ def _as_root(program: str, *words: str) -> None:
 
     def worked() -> bool:
         try:
-            output_of([os.path.join("/usr/sbin", program), *words], timeout=30)
+            output_of([f"/usr/sbin/{program}", *words], timeout=30)
         except CommandError as error:
             failures.append(error)
             return False

@@ -180,7 +180,7 @@ def _list(plan: Plan, wish: Wish, config: Config, queue: str) -> None:
         plan.set(("gateway", *table, "describe"), vos=[*listed, vo])
     plan.say("catalog", f"the queue {queue} is published as open to {vo}")
     if config.accounting and os.getuid() == 0:
-        stem = os.path.commonprefix(plan.accounts).rstrip("0123456789")
+        stem = plan.accounts[0].rstrip("0123456789")
         plan.set(
             ("accounting", "vos"), **{plan.accounts[0] if len(plan.accounts) == 1 else f"{stem}[0-9]*": vo}
         )

@@ -83,5 +83,5 @@ def _frontend(plan: Plan, wish: Wish, config: Config, has_gateway: bool) -> None
             f"its pilots run as {account or (served and served.account) or 'an account of its own'}",
         )
     plan.say("route", f"it may use {len(open_to_it):,} of the factory's {len(entries):,} entries")
-    if most := most or (served and served.max_pilots):
+    if most := most or (served.max_pilots if served else None):
         plan.say("share", f"at most {plural(most, 'pilot')}")

@@ -68,7 +68,8 @@ def prove_job(instance: Instance, client: Identity, accounts: list[str], timeout
         for _ in paced(timeout):
             job = ask(job=job["id"])
             for line in job["timeline"][told:]:
-                tell(line)
+                if not line.startswith("state "):
+                    tell(line)
             told = len(job["timeline"])
             if job["status"] not in UNFINISHED:
                 break
@@ -85,15 +86,18 @@ def prove_job(instance: Instance, client: Identity, accounts: list[str], timeout
         with contextlib.suppress(KunturError):
             if job:
                 wait_until(lambda: ask(job=job["id"], clean=True)["status"] == "WIPED", _WIPING)
-        (_leases(instance) / lease_name(client)).unlink(missing_ok=True)
+        for lease in _leases(instance).glob(f"{lease_name(client)}:*"):
+            lease.unlink()
 
 
 def _leases(instance: Instance) -> Path:
     return instance.config.require_gateway().identity.gridmapdir or instance.gateway_premises.state / "leases"
 
 
-def forget_accounts(instance: Instance, accounts: list[str]) -> None:
+def forget_accounts(layout: Layout, accounts: list[str]) -> None:
     """Their ids may be given out again."""
+    if not ((instance := Instance.load(layout)) and instance.config.gateway):
+        return
     for name in accounts:
         shutil.rmtree(instance.gateway_premises.sessions / name, ignore_errors=True)
         if not instance.config.require_gateway().identity.gridmapdir:
