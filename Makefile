@@ -22,7 +22,7 @@ test: .venv/installed-dev
 	scripts/debian-packages.sh slurmctld slurmd slurm-client munge iproute2 nftables \
 		nordugrid-arc-client nordugrid-arc-plugins-needed 'nordugrid-arc-plugins-arcrest?' \
 		nordugrid-arc-arex time voms-clients xrootd-client xrootd-server xrootd-server-plugins monitoring-plugins-basic \
-		openssh-client openssh-server squid \
+		openssh-client openssh-server squid zsh fish \
 		slurmdbd mariadb-server slapd ldap-utils glue-schema krb5-kdc krb5-admin-server krb5-user krb5-pkinit krb5-gss-samples zookeeper \
 		qemu-system-x86 busybox-static cpio mtools syslinux ansible-core puppet-agent systemd \
 		chromium prometheus 'promtool?'
