@@ -4,8 +4,10 @@ from dataclasses import replace
 import pytest
 from pydantic import ValidationError
 
+from kuntur.condor.expr import evaluate
 from kuntur.policy.drain.config import DrainConfig
 from kuntur.policy.drain.forecast import Forecast
+from kuntur.policy.drain.hook import admits
 from kuntur.policy.drain.ledger import Ledger
 from kuntur.policy.drain.model import Demand, Hold, Node, Reservation, Running, Snapshot
 from kuntur.policy.drain.planner import plan
@@ -162,3 +164,20 @@ def test_nothing_is_drained_for_a_job_that_a_running_one_makes_room_for_sooner(j
         list(actions([ending, node("a"), node("b")], [demand(jobs=jobs)]).values())
         == ["keep"] + ["drain"] * drains
     )
+
+
+@pytest.mark.parametrize("hungrier", [demand(8, memory=24000), demand(4, memory=24000)])
+def test_a_drain_does_not_shut_a_job_out_of_the_room_that_is_held_for_it(hungrier):
+    lean = demand(8, memory=16000)
+    roomy, other = planned([node("roomy", 32, age=9, free=8), node("other", 32)], [lean, hungrier]).decisions
+    job = {"RequestCpus": lean.cpus, "RequestMemory": lean.memory}
+    assert evaluate(admits(roomy.reservation), {"Cpus": 8, "Memory": 16000}, job) is True
+    assert (roomy.demand, other.demand, other.action) == (lean.key, hungrier.key, "drain")
+
+
+def test_nor_does_room_that_is_kept_for_narrower_jobs_with_more_memory():
+    jobs = (Running(Kind("wide", 0, 4), 4, 24000, NOW - HOUR),)
+    demands = [demand(8, memory=16000), demand(4, memory=24000)]
+    (decision,) = planned([Node("a", 12, 48000, 8, 24000, jobs)], demands).decisions
+    job = {"RequestCpus": 8, "RequestMemory": 16000}
+    assert evaluate(admits(decision.reservation), {"Cpus": 8, "Memory": 24000}, job) is True

@@ -26,6 +26,10 @@ class Hold(NamedTuple):
     rooms: int = 1
     draining: bool = False  # if not, only room that is whole is held, and the node loses no time
 
+    def is_barred_by(self, cpus: int, memory: int) -> bool:
+        """A second hold of that size on the node would shut out the very job that this one is for."""
+        return self.cpus < cpus or self.memory < memory
+
 
 @dataclass(frozen=True)
 class Reservation:

@@ -138,9 +138,7 @@ class _Draft:
     def _offers(self, demand: Demand) -> list[tuple[Node, Cost]]:
         """The cheapest first. A node with a room that is about to be taken goes on from the cores beside it."""
         forecast, known = self._forecast(demand.cpus, demand.memory), self._costs[demand.cpus, demand.memory]
-        nodes = [
-            node for node in self._nodes if node.name not in self._draining and self._suits(node, demand)
-        ]
+        nodes = [node for node in self._nodes if self._may_drain(node, demand)]
         if new := [self._less_rooms(node) for node in nodes if node.name not in known]:
             gap = min(
                 map(self._snapshot.run_times.mean, self._terms.fillers(demand.cpus)[:1]), default=math.inf
@@ -153,6 +151,12 @@ class _Draft:
 
         offers = [(node, known[node.name]) for node in nodes if known[node.name].wait <= self._config.longest]
         return sorted(offers, key=price)
+
+    def _may_drain(self, node: Node, demand: Demand) -> bool:
+        ready = self._ready.get(node.name)
+        if ready and ready.is_barred_by(demand.cpus, demand.memory):
+            return False
+        return node.name not in self._draining and self._suits(node, demand)
 
     def _less_rooms(self, node: Node) -> Node:
         if hold := self._ready.get(node.name):
@@ -167,6 +171,8 @@ class _Draft:
         for node in sorted(self._nodes, key=lambda node: node.reservation is None) if left else ():
             if count := min(node.widths.count(width), left):
                 memory = min((each.memory for each in demands if self._suits(node, each)), default=0)
+                if any(hold.is_barred_by(width, memory) for hold in self._holds.get(node.name, ())):
+                    continue
                 # Room that is free, and was not held above, is more than they need.
                 if memory and (node.name in self._chosen or not node.rooms(width, memory)):
                     self._holds[node.name].append(Hold(width, memory, count))
