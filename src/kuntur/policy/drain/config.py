@@ -1,28 +1,18 @@
 """The [drain] section."""
 
-from typing import Annotated, Self
+from typing import Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import model_validator
 
 from kuntur.core.section import Section
 from kuntur.core.units import Seconds
-
-
-def _fraction(value: object) -> float:
-    text = str(value).strip()
-    try:
-        share = float(text[:-1]) / 100 if text.endswith("%") else float(text)
-    except ValueError:
-        share = -1
-    if not 0 <= share <= 1:
-        raise ValueError(f'"{text}" is not a share; write it like "50%" or 0.5')
-    return share
+from kuntur.policy.rules.config import Share
 
 
 class DrainConfig(Section):
     """Makes room for multi-core jobs. It runs beside the negotiator."""
 
-    share: Annotated[float, BeforeValidator(_fraction)] = 0.5
+    share: Share = 0.5
     """The part of the pool's cores to win for multi-core jobs while they wait, such as `"40%"` or `0.4`."""
     interval: Seconds = 60
     """How often to look at the pool."""
