@@ -5,6 +5,7 @@ import itertools
 import math
 from collections import Counter
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Protocol
 
 from kuntur.policy.drain.config import DrainConfig
@@ -82,8 +83,9 @@ class Farm:
     def _negotiate(self, now: float) -> None:
         for queue in self.queues:
             queue.advance(now)
-        asking = [queue for queue in self.queues if queue.waiting and (now or queue.cpus == 1)]
-        machines = sorted((each for each in self.machines if each.free_cpus), key=lambda each: each.free_cpus)
+        machines = sorted([each for each in self.machines if each.free_cpus], key=attrgetter("free_cpus"))
+        widest = machines[-1].free_cpus if machines else 0
+        asking = [q for q in self.queues if q.waiting and q.cpus <= widest and (now or q.cpus == 1)]
         admits = self._drainer.admits
         while asking and machines:
             queue = min(asking, key=lambda each: (self._order * each.cpus, each.cores / each.user.weight))

@@ -71,7 +71,7 @@ class Forecast:
         freed = cores.take(order)
         enough = (freed.cumsum(axis=2) >= self.cpus) & (megabytes.take(order).cumsum(axis=2) >= self.memory)
         ready = np.where(enough, ends, _NEVER).min(axis=2)
-        idle = (freed * np.clip(ready[:, :, None] - ends, 0, longest_gap)).sum(axis=2)
+        idle = (freed * (ready[:, :, None] - ends).clip(0, longest_gap)).sum(axis=2)
         return list(map(Cost, idle.mean(axis=1).tolist(), ready.mean(axis=1).tolist()))
 
 
@@ -84,14 +84,14 @@ def _draws(futures: int) -> Floats:
 
 def _remaining(quantiles: Floats, age: Floats, limit: Floats, draws: Floats) -> Floats:
     """For each job, draws from the part of its kind's record that is longer than it has run."""
-    job = np.arange(len(age))[:, None]
+    row = (STEPS + 1) * np.arange(len(age))[:, None]  # `take` is several times quicker than two indices
     age = age[:, None]
-    step = np.clip((quantiles <= age).sum(axis=1, keepdims=True) - 1, 0, STEPS - 1)
-    low, high = quantiles[job, step], quantiles[job, step + 1]
-    passed = step + np.clip((age - low) / np.maximum(high - low, 1e-9), 0, 1)
+    step = (quantiles[:, 1:-1] <= age).sum(axis=1, keepdims=True)
+    low, high = quantiles.take(row + step), quantiles.take(row + step + 1)
+    passed = step + ((age - low) / np.maximum(high - low, 1e-9)).clip(0, 1)
     level = passed + draws * (STEPS - passed)
     step = np.minimum(level.astype(np.int64), STEPS - 1)
-    low, high = quantiles[job, step], quantiles[job, step + 1]
+    low, high = quantiles.take(row + step), quantiles.take(row + step + 1)
     left = low + (level - step) * (high - low) - age
     # Past its whole record, a job may run as long again. A limit that it has passed is not being enforced.
     most = np.where(limit[:, None] > age, np.minimum(limit[:, None] - age, age), age)

@@ -31,11 +31,12 @@ class RunTimes:
         times = self.records[kind] = self.records.pop(kind, deque(maxlen=_KEPT))
         times.append(seconds)
         self._quantiles.pop(kind, None)
-        self._means.clear()
+        self._means.pop(kind, None)
         if len(self.records) > _MOST_KINDS:
             stalest = next(iter(self.records))
             del self.records[stalest]
             self._quantiles.pop(stalest, None)
+            self._means.pop(stalest, None)
 
     def knows(self, kind: Kind) -> bool:
         return len(self.records.get(kind, ())) >= _FEWEST
@@ -46,10 +47,9 @@ class RunTimes:
             return _LEVELS * kind.limit if kind.limit else _UNKNOWN
         if kind not in self._quantiles:
             times = sorted(self.records[kind])
-            times.append(
-                max(min(times[-1] * 3 // 2, kind.limit or 2**40), times[-1])
-            )  # none has yet, but may
-            self._quantiles[kind] = np.interp(_LEVELS * (len(times) - 1), range(len(times)), times)
+            # None has run so long yet, but one may.
+            times.append(max(min(times[-1] * 3 // 2, kind.limit or 2**40), times[-1]))
+            self._quantiles[kind] = np.interp(_LEVELS * (len(times) - 1), np.arange(len(times)), times)
         return self._quantiles[kind]
 
     def mean(self, kind: Kind) -> float:
