@@ -95,6 +95,19 @@ def test_its_route_keeps_the_sites_edits_and_no_other_takes_its_overflow(add):
     assert placed("astro", queue="cloud").placement.route == "cloud"
 
 
+def test_its_special_jobs_are_charged_to_it_too(add):
+    gateway = add(QUEUES + ROUTES, issuer=URL, queue="pool", project="stars").gateway
+    router, job = (
+        Router(gateway.routes, list(gateway.queues)),
+        Description("/bin/true", resources=Resources("cloud")),
+    )
+    placed = (
+        router.place(job, Identity("token", "pilot", URL, vo), "grid", {}, {}).placement
+        for vo in ("astro", "bio")
+    )
+    assert [(each.route, each.resources.project) for each in placed] == [("cloud", "stars"), ("cloud", None)]
+
+
 def test_a_second_vo_leaves_the_first_as_it_was(add):
     first = add("[gateway]", issuer=URL, max_jobs=2).gateway
     second = add(add.text, "vo.bio.org", issuer=OTHER, max_jobs=3).gateway

@@ -58,7 +58,13 @@ def test_an_instance_as_it_goes_wrong(make_grid):
     for process in grid.processes():
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()
-    assert "has died" in doctor(grid)[1]["services"]
+    ledger = grid.state / "factory/factory.db"
+    for file in (kept := {file: file.read_bytes() for file in ledger.parent.glob("factory.db*")}):
+        file.write_text("damaged" * 100)
+    found = doctor(grid)[1]
+    for file, content in kept.items():
+        file.write_bytes(content)
+    assert "has died" in found["services"] and "cannot be read" in found["ledger"]
 
 
 def test_gateways_that_take_and_refuse_a_credential(make_site, tmp_path):

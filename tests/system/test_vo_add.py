@@ -141,3 +141,9 @@ def test_a_factory_serves_a_new_frontend(vo, make_grid):
     assert report["test"][-1].startswith("b: its slot")
     assert f'token_file = "{vo}.token"' in report["invitation"]
     assert (factory.folder / f"{vo}.token").stat().st_mode & 0o777 == 0o600
+
+    before, other = (factory.folder / "kuntur.toml").read_text(), f"{vo}2"
+    (factory.folder / f"{other}.token").write_text("another file")
+    assert "holds something else" in added(factory, other, "--no-test", status=2)["error"]
+    assert (factory.folder / "kuntur.toml").read_text() == before and not account_exists(f"kuntur-vo-{other}")
+    assert [each["name"] for each in factory.json("vo", "list")] == [vo]

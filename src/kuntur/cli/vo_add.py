@@ -123,6 +123,8 @@ def add(
         out(f"\n{wish.name} is taken on{', untested' if no_test else ', and works'}.")
         if plan.clients and not credentials and not no_test:
             out("No credential of its own was tried; --token-file or --proxy does that.")
+        if plan.serves_frontend and not lines:
+            out(f"`kuntur vo invite {wish.name}` starts the instance, and writes the frontend's token.")
         if lines:
             out(
                 f"{wish.name}.token is a secret; give it to {wish.name}'s admin, with these lines:\n\n{lines}"

@@ -97,12 +97,14 @@ def _prove(
         with tempfile.TemporaryDirectory() as folder:
             write_token(instance, vo, token := Path(folder, "token"))
             proof.prove_frontend(instance, vo, link_to(instance, vo, token), credentials, timeout, tell)
-    if not (token := Path(f"{vo}.token")).exists() or not _is_ours(instance, vo, token):
-        if token.exists():
-            raise KunturError(f"{token} holds something else; move it, for the frontend's token goes there")
-        write_token(instance, vo, token)
+    if (token := Path(f"{vo}.token")).exists() and not _is_ours(instance, vo, token):
+        raise BadInputError(f"{token} holds something else; move it, for the frontend's token goes there")
+    write_token(instance, vo, token)
     return invitation(instance, vo, token)
 
 
 def _is_ours(instance: Instance, vo: str, token: Path) -> bool:
-    return claims_of(token.read_text(errors="replace").strip()).get("sub") == instance.frontend_identity(vo)
+    try:
+        return claims_of(token.read_text()).get("sub") == instance.frontend_identity(vo)
+    except ValueError:
+        return False

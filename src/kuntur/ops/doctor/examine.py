@@ -1,6 +1,7 @@
 """All the checks that fit a configuration."""
 
 import resource
+import sqlite3
 import tempfile
 import time
 from collections import defaultdict
@@ -9,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from kuntur.app.preflight import checks
+from kuntur.core.errors import KunturError
 from kuntur.core.units import format_duration, plural
 from kuntur.factory.config import Entry
 from kuntur.factory.health import TrackRecord
@@ -31,8 +33,16 @@ def examine(patient: Patient, only: Sequence[str] = ()) -> dict[str, list[Findin
     wanted = {} if only else _of_the_host(patient)
     for name, queue in config.gateway.queues.items() if config.gateway and not only else ():
         wanted[f"queue {name}"] = partial(clusters.queue, queue)
+    try:
+        records = _track_records(patient)
+    except (sqlite3.Error, KunturError, OSError) as error:
+        records = defaultdict(list)
+        unreadable = broken(
+            f"the factory's ledger cannot be read: {error}", "Restore it with `kuntur restore`."
+        )
+        wanted["ledger"] = lambda: [unreadable]
     with tempfile.TemporaryDirectory() as scratch:
-        sites, records = Sites(patient, Path(scratch)), _track_records(patient)
+        sites = Sites(patient, Path(scratch))
         for name, entry in config.factory.entries.items() if config.factory else ():
             if name in (only or [name]):
                 check = partial((sites if entry.kind in _REMOTE else clusters).entry, name, entry)

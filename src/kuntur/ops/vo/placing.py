@@ -84,6 +84,17 @@ def _route(
     plan.set((*_ROUTES, vo, "set"), BatchProject=project)
     copied = f", with the edits of the route {takers[0]}" if takers and vo not in routes else ""
     plan.say("route", f"the route {vo} sends its jobs to the queue {queue}{copied}")
+    special = [
+        name for name, each in routes.items() if name not in takers and "KunturVO" not in each.requirements
+    ]
+    charge = [f"if KunturVO =?= {literal(vo)}", f"SET BatchProject {literal(project)}", "endif"]
+    for name in special:
+        edits = [*routes[name].edits]
+        if project and routes[name].queue in (queue, None):
+            at = edits.index(charge[0]) if charge[0] in edits else len(edits)
+            plan.set((*_ROUTES, name), edits=[*edits[:at], *charge, *edits[at + len(charge) :]])
+        limit = ", outside its limit" if most else ""
+        plan.say("route", f"those of its jobs that fit the route {name} still go that way{limit}")
 
 
 def _share(plan: Plan, wish: Wish, config: Config, name: str) -> tuple[str | None, int | None]:
