@@ -5,13 +5,14 @@ import shlex
 from pathlib import Path
 
 from kuntur.app.instance import Instance
+from kuntur.app.master_scripts import master_entry
 from kuntur.app.private_schedd import FOLDERS, schedd_config, schedd_script
 from kuntur.batch.backend import backend_class
 from kuntur.batch.grid import GridBackend
 from kuntur.batch.grid_queue import GridFolder
 from kuntur.condor.queue_log import holds_jobs
 from kuntur.core.files import private_folder, write_atomically
-from kuntur.pilot.knobs import render, verbatim
+from kuntur.pilot.knobs import render
 
 _NAME = "GRID_SCHEDD"
 _FROM_THE_USER = re.compile(r"GRIDMANAGER_|(C|ARC|EC2|GCE)_GAHP|DELEGATE_JOB_|EC2_RESOURCE_", re.IGNORECASE)
@@ -63,10 +64,12 @@ _SETTINGS = {
 
 
 def grid_daemons(instance: Instance) -> tuple[list[str], dict[str, object]]:
-    """Their names, for the master, and their settings."""
+    """Writes their scripts. Returns their names, for the master, and their settings."""
     if not _is_needed(instance):
         return [], {}
-    return [_NAME], {_NAME: verbatim(GridFolder.beside(instance.tools).root / "condor_grid_schedd")}
+    folder = GridFolder.beside(instance.tools)
+    script = schedd_script(instance, folder.root, folder.config)
+    return [_NAME], master_entry(instance, _NAME, instance.layout.condor / "condor_grid_schedd", script)
 
 
 def prepare_grid(instance: Instance) -> None:
@@ -84,8 +87,6 @@ def prepare_grid(instance: Instance) -> None:
     }
     quoted = {name: shlex.quote(str(path)) for name, path in paths.items()}
     write_atomically(folder.root / "gridmanager", _GRIDMANAGER.format(**quoted), 0o700, owner)
-    schedd = schedd_script(instance, folder.root, folder.config, [])
-    write_atomically(folder.root / "condor_grid_schedd", schedd, 0o700, owner)
     write_atomically(folder.config, _config(instance, folder.root), owner=owner)
 
 

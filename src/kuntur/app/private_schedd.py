@@ -6,13 +6,14 @@ from pathlib import Path
 
 from kuntur.app import knobs
 from kuntur.app.instance import Instance
+from kuntur.app.master_scripts import dropping_root
 from kuntur.pilot.knobs import ISOLATED, render, verbatim
 
 # The shell stays, so that the instance's processes have one schedd by that name, the users'. No credential of
 # whoever started the instance may stand in for a VO's.
 _SCRIPT = """\
 #!/bin/sh
-unset CONDOR_INHERIT CONDOR_PRIVATE_INHERIT BEARER_TOKEN BEARER_TOKEN_FILE X509_USER_PROXY X509_CERT_DIR
+{drop}unset CONDOR_INHERIT CONDOR_PRIVATE_INHERIT BEARER_TOKEN BEARER_TOKEN_FILE X509_USER_PROXY X509_CERT_DIR
 CONDOR_CONFIG={config} {schedd} -f &
 trap 'kill -HUP $!' HUP
 trap 'kill -QUIT $!' QUIT TERM
@@ -39,11 +40,14 @@ _SETTINGS = {
 FOLDERS = ("spool", "lock", "scratch")
 
 
-def schedd_script(instance: Instance, folder: Path, config_file: Path, prefix: list[str]) -> str:
+def schedd_script(instance: Instance, folder: Path, config_file: Path) -> str:
+    """All of it runs as the services' account, whose folder that is."""
+    prefix = shlex.join(dropping_root(instance))
     return _SCRIPT.format(
+        drop=prefix and f'[ "$(id -u)" != 0 ] || exec {prefix} "$0" "$@"\n',
         config=shlex.quote(str(config_file)),
         scratch=shlex.quote(str(folder / "scratch")),
-        schedd=shlex.join([*prefix, str(instance.runtime.program("condor_schedd"))]),
+        schedd=shlex.quote(str(instance.runtime.program("condor_schedd"))),
     )
 
 

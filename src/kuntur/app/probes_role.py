@@ -3,15 +3,14 @@
 import shlex
 import shutil
 import sys
-from pathlib import Path
 
 from kuntur.app.config import Config
 from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout
+from kuntur.app.master_scripts import master_entry, python_script
 from kuntur.core.errors import BadInputError
 from kuntur.core.files import write_atomically
 from kuntur.core.units import plural
-from kuntur.pilot.knobs import log_mark, verbatim
 from kuntur.tasks.probes.history import History
 from kuntur.tasks.probes.result import Status
 
@@ -48,23 +47,6 @@ def check_probes(config: Config) -> list[str]:
     return warnings
 
 
-def master_entry(instance: Instance, name: str, script: Path, text: str) -> dict[str, object]:
-    """Writes the script of one of the master's daemons. A shared pool's master runs it as root."""
-    write_atomically(script, text, 0o755, 0 if instance.config.is_shared else instance.services_account.uid)
-    return {name: verbatim(script), f"{name}_ARGS": f'"{log_mark(instance.layout.logs)}"'}
-
-
-def dropping_root(instance: Instance) -> list[str]:
-    return instance.services_account.prefix(as_service=True) * instance.config.is_shared
-
-
-def python_script(instance: Instance, name: str, *words: object) -> str:
-    """Runs a module for the master, as the services' account."""
-    errors = instance.layout.condor if instance.config.is_shared else instance.layout.logs
-    command = shlex.join([*dropping_root(instance), sys.executable, "-P", "-m", *map(str, words), name])
-    return f'#!/bin/sh\nexec {command} "$@" 2>>{shlex.quote(f"{errors}/{name}.stderr")}\n'
-
-
 def prepare_probes(instance: Instance, ours: str) -> tuple[list[str], dict[str, object]]:
     """Writes their files. Returns the master's further daemons, and the settings."""
     if not instance.config.has_probe_service:
@@ -93,7 +75,7 @@ def prepare_probes(instance: Instance, ours: str) -> tuple[list[str], dict[str, 
     config_file = prepare_schedd(instance, plan.schedd)
     job = shlex.join([sys.executable, "-P", "-m", "kuntur.app.probes_job", str(plan_file)])
     write_atomically(plan.job, f'#!/bin/sh\nexec {job} "$@"\n', 0o700, account.uid)
-    script = schedd_script(instance, plan.schedd, config_file, dropping_root(instance))
+    script = schedd_script(instance, plan.schedd, config_file)
     settings |= master_entry(instance, "PROBE_SCHEDD", layout.condor / "condor_probe_schedd", script)
     return ["PROBE_SCHEDD", "PROBES"], settings
 
