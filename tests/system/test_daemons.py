@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
@@ -16,7 +17,7 @@ from support.webhook import Webhook
 from kuntur.app.daemons_role import reports
 from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout
-from kuntur.app.processes import is_alive
+from kuntur.app.processes import find_processes, is_alive
 from kuntur.core.ports import free_port
 from kuntur.tasks.probes.history import History
 
@@ -59,6 +60,10 @@ users = ["*"]
 [probes]
 disk.enabled = false
 schedd.enabled = false
+[frontend]
+[factory.entries.far]
+kind = "htcondor-ce"
+gatekeeper = "127.0.0.1:1"
 """
 
 
@@ -142,6 +147,13 @@ def test_a_master_that_is_root_runs_neither_supervisors_nor_probes_as_root(host)
     for name in ("daemon-broken", "probes"):
         assert (host.central.state / f"condor/log/{name}.log").owner() == "kuntur"
     assert (host.central.state / "condor/log/ProbeStarterLog").owner() == "kuntur"
+    instance = Instance.load(Layout(host.central.state))
+    daemons = instance.tools.run("condor_config_val", "DAEMON_LIST").replace(",", " ").split()
+    for program in map(Path, instance.tools.run("condor_config_val", *daemons).splitlines()):
+        assert {each.owner() for each in (program, *program.resolve().parents)} == {"root"}, program
+    found = find_processes(instance.layout)
+    for name in ("grid_schedd", "probe_schedd", "probes", "frontend", "factory", "web"):
+        assert {each.username() for each in (found[name][0], *found[name][0].children())} == {"kuntur"}, name
 
 
 def test_the_cache_serves_the_origins_file_and_keeps_it(host):
@@ -262,3 +274,18 @@ def test_it_does_not_outlive_a_supervisor_that_is_killed(host):
     assert not is_alive(process)
     listed = {each["name"]: each["state"] for each in json.loads(host.grid("daemon", "list", "--json"))}
     assert listed["origin"] == "healthy"
+
+
+def test_one_that_was_turned_off_stays_off_when_the_instance_starts_again(host):
+    def states():
+        return {name: report.state for name, report in reports(host.instance).items()}
+
+    host.grid("daemon", "off", "cache")
+    host.grid("exec", "--", "condor_off", "-daemon", "SITE_NOTE_TAKER")
+    eventually(lambda: states()["note-taker"] == "stopped")
+    before = notes(host)
+    assert "cache is turned off" in host.grid("restart")
+    assert states() == {"origin": "healthy", "cache": "stopped", "note-taker": "stopped"}
+    assert notes(host) == before
+    assert "is healthy" in host.grid("daemon", "on", "cache")
+    assert [file.parent.name for file in host.grid.state.glob("daemons/*/off")] == ["note-taker"]

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from kuntur.app.config import Config
 from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout
-from kuntur.app.probes_role import master_entry, python_script
+from kuntur.app.master_scripts import master_entry, python_script
+from kuntur.app.processes import find_processes
 from kuntur.core.errors import BadInputError
 from kuntur.core.files import private_folder, write_atomically
 from kuntur.pilot.knobs import ISOLATED, render, verbatim
@@ -31,6 +32,18 @@ def operator(instance: Instance, name: str) -> str:
 
 def _report_file(layout: Layout, name: str) -> Path:
     return layout.ready_file(service_of(name)).with_suffix(".json")
+
+
+def off_file(layout: Layout, name: str) -> Path:
+    return layout.role("daemons") / name / "off"
+
+
+def note_turned_off(instance: Instance) -> None:
+    """Before a restart, those that condor_off has stopped. Once the master has gone, all look like that."""
+    if instance.config.daemons and "master" in find_processes(instance.layout):
+        for name, report in reports(instance).items():
+            if report.state == "stopped":
+                off_file(instance.layout, name).touch()
 
 
 def reports(instance: Instance) -> dict[str, "Report"]:
@@ -100,7 +113,9 @@ def prepare_daemons(instance: Instance, ours: str) -> tuple[list[str], dict[str,
             config=daemon,
             launcher=Launcher(account, home),
             report_file=_report_file(layout, name),
+            off_file=off_file(layout, name),
             runtime=instance.runtime,
+            master_config=layout.condor_config,
             collectors={"the collector": layout.condor_config, **central},
             alerts=config.alerts,
             alerts_folder=layout.role("probes"),

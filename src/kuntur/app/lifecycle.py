@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from kuntur.app import prepare
 from kuntur.app.config import Config
-from kuntur.app.daemons_role import daemons_are_ready
+from kuntur.app.daemons_role import daemons_are_ready, note_turned_off
 from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout
 from kuntur.app.pool_knobs import spools
@@ -89,6 +89,8 @@ def start(
     instance = prepare.design(layout, config, config_file, progress)
     before = Instance.load(layout) if masters_of(layout) else None
     has_worker = worker_carries_on(instance, warn if may_end_jobs else _refuse)
+    if before:
+        note_turned_off(before)
     stop(layout, but_worker=has_worker)
     while_stopped()
     try:

@@ -6,7 +6,7 @@ from collections import deque
 
 import click
 
-from kuntur.app.daemons_role import operator, reports, service_of
+from kuntur.app.daemons_role import off_file, operator, reports, service_of
 from kuntur.app.instance import Instance
 from kuntur.app.processes import find_processes, send
 from kuntur.cli.context import Context
@@ -95,9 +95,10 @@ def on(context: Context, name: str) -> None:
 @click.option("--fast", is_flag=True, help="Do not wait for it to finish its work.")
 @click.pass_obj
 def off(context: Context, name: str, fast: bool) -> None:
-    """Stop it, as condor_off does, until `on` or the instance's next start."""
+    """Stop it, as condor_off does, until `on`. It stays off when the instance starts again."""
     instance = _with(context.require_running(), name)
     _tell_master(instance, name, "condor_off", "-fast" if fast else "-graceful")
+    off_file(context.layout, name).touch()
     patience = instance.config.daemons[name].stop_timeout + _MARGIN
     if not wait_until(lambda: service_of(name) not in find_processes(context.layout), patience):
         raise KunturError(f"{name} has not stopped; see `kuntur daemon logs {name}`")

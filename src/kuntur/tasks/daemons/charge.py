@@ -29,7 +29,9 @@ class Charge(BaseModel):
     config: DaemonConfig
     launcher: Launcher
     report_file: Path
+    off_file: Path  # there while an admin wants it off
     runtime: Runtime
+    master_config: Path
     collectors: dict[str, Path]  # HTCondor's configuration for each
     alerts: AlertsConfig | None
     alerts_folder: Path

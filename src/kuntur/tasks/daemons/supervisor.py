@@ -10,11 +10,12 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from kuntur.condor.tools import Tools
 from kuntur.core.errors import KunturError
 from kuntur.core.service import Alarm
 from kuntur.core.units import format_duration
 from kuntur.pilot.processes import adopt_orphans, end_all
-from kuntur.tasks.daemons.charge import FAST_STOP, Charge
+from kuntur.tasks.daemons.charge import FAST_STOP, Charge, master_name
 from kuntur.tasks.daemons.child import Child, copy_files, listening, stamps
 from kuntur.tasks.daemons.health import Health
 from kuntur.tasks.daemons.herald import Herald
@@ -54,8 +55,9 @@ class Supervisor:
         if herald.report.pid:
             herald.failure("its supervisor was killed, or the master found it hung")
         try:
+            self._heed_off()
             # It stays open across an upgrade, so that clients wait and are not refused.
-            listener = listening(self._config.listen) if self._config.listen else None
+            listener = listening(self._config.listen) if self._config.listen and not self._is_ending else None
             while not self._is_ending:
                 self._heartbeat()  # the master expects none until it has had one
                 child = Child(self._charge, listener, self._alarm.ring)
@@ -74,6 +76,21 @@ class Supervisor:
         finally:
             herald.finish()
             end_all()
+
+    def _heed_off(self) -> None:
+        """A new master starts all its daemons, and must be told again. Any later start is an admin's condor_on."""
+        charge = self._charge
+        if charge.report_file.exists() or not charge.off_file.exists():
+            charge.off_file.unlink(missing_ok=True)
+            return
+        while not self._is_ending:
+            try:
+                Tools(charge.runtime, charge.master_config).run(
+                    "condor_off", "-daemon", master_name(charge.name)
+                )
+            except KunturError as error:
+                log.warning("cannot tell the master that it is turned off: %s", error)
+            self._wait(lambda: self._is_ending, 2)
 
     def _watch(self, child: Child) -> str:
         """Until there is a reason to stop it, which it returns."""
