@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import sys
 import time
 from types import SimpleNamespace
 
@@ -10,7 +11,7 @@ import psutil
 import pytest
 from support.gateway import site
 from support.grid import Grid, eventually
-from support.needs import needs_programs
+from support.needs import needs_programs, needs_root
 from support.webhook import Webhook
 
 from kuntur.app.instance import Instance
@@ -71,6 +72,37 @@ def test_plugins_and_rsv_probes_run_with_no_instance(tmp_path, open_folder):
     assert [psutil.pid_exists(int(pid)) for pid in (open_folder / "loose").read_text().split()] == [False] * 2
     assert grid.json("probe", "history", "scratch")[0]["performance"][0]["label"] == "/"
     assert 'did you mean "scratch"' in grid("probe", "run", "scrach", status=2)
+
+
+def test_roots_private_folder_and_python_serve_a_probe_but_its_secrets_stay_closed(tmp_path):
+    needs_root("to run probes as another account")
+    code = "import os, psutil, sqlite3; print(psutil.Process().username())"
+    files = {
+        "plain.py": (code, 0o644),
+        "own.py": (f"#!{sys.executable}\n{code}", 0o700),
+        "plain.sh": ("echo fine", 0o644),
+        "secret": ("hidden", 0o600),
+    }
+    for name, (text, mode) in files.items():
+        (tmp_path / name).write_text(text)
+        (tmp_path / name).chmod(mode)
+    commands = {
+        "named": [sys.executable, str(tmp_path / "plain.py")],
+        "shebang": ["./own.py"],
+        "relative": ["sh", "plain.sh"],
+        "reads": ["cat", "secret"],
+        "writes": ["sh", "-c", "echo > mark"],
+        "looks": ["sh", "-c", "test -e secret"],
+    }
+    config = "".join(f"[probes.{name}]\ncommand = {json.dumps(words)}\n" for name, words in commands.items())
+    done = Grid(tmp_path, config).attempt("probe", "run", "--json")
+    found = by_name(json.loads(done.stdout))
+    assert [found[name] for name in ("named", "shebang", "relative")] == [("OK", ACCOUNT)] * 2 + [
+        ("OK", "fine")
+    ]
+    assert f"{tmp_path}/secret: Permission denied" in found["reads"][1]
+    assert "is closed; keep the files" in found["writes"][1] and not (tmp_path / "mark").exists()
+    assert done.stderr.startswith(f"note: if looks lacks a file, it runs as {ACCOUNT}")
 
 
 @pytest.fixture(scope="module")

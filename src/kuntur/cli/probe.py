@@ -8,7 +8,7 @@ import click
 
 from kuntur.app.probes_role import history_in
 from kuntur.cli.context import Context
-from kuntur.cli.output import json_option, local_time, show, show_json, show_table
+from kuntur.cli.output import json_option, local_time, say, show, show_json, show_table
 from kuntur.core.errors import BadInputError, KunturError
 from kuntur.core.spelling import unknown
 from kuntur.tasks.probes.plan import Plan
@@ -65,6 +65,11 @@ def run_now(context: Context, names: tuple[str, ...], strict: bool, as_json: boo
         )
         if len(chosen) == 1 and (details := results[chosen[0].name].details):
             show(f"\n{details}")
+    for each in chosen:  # it may have taken a file that it cannot see for one that is missing
+        result, launcher = results[each.name], each.launcher
+        is_suspect = launcher and result.status != Status.OK and launcher.closed_folder()
+        if launcher and is_suspect and launcher.advice() not in result.summary:
+            say(f"note: if {each.name} lacks a file, {launcher.advice()}")
     if plan.alerts and not context.is_running:
         with contextlib.closing(connect(plan.folder)) as db:
             while deliver_next(plan, db):

@@ -71,7 +71,7 @@ class Child:
         with launcher.words(config.command, environment, _TIED + _WITH_SOCKET * bool(listener)) as (
             argv,
             env,
-            files,
+            reach,
         ):
             self.process = subprocess.Popen(
                 argv,
@@ -80,7 +80,7 @@ class Child:
                 stderr=subprocess.STDOUT,
                 cwd=launcher.folder,
                 env=env,
-                pass_fds=files,
+                pass_fds=[*reach.files],
                 start_new_session=True,
             )
         self._last_lines: collections.deque[str] = collections.deque(maxlen=10)

@@ -6,16 +6,16 @@ import pwd
 import shutil
 import signal
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kuntur.core.accounts import Account, account_exists, provided_account
 from kuntur.core.errors import BadInputError, KunturError
-from kuntur.core.privilege import closed_ancestor
 from kuntur.core.units import format_duration
 from kuntur.pilot.script import Result as Outcome
 from kuntur.pilot.script import run_script
 from kuntur.tasks.probes.formats import result_of
+from kuntur.tasks.probes.reach import Reach, closed_to
 from kuntur.tasks.probes.result import Result, Status
 
 _LARGEST_FILE = 64  # MB; output is a file too, in memory
@@ -61,42 +61,64 @@ class Launcher:
     @contextlib.contextmanager
     def words(
         self, command: Sequence[str], environment: Mapping[str, str], through: Sequence[str]
-    ) -> Iterator[tuple[list[str], dict[str, str], list[int]]]:
+    ) -> Iterator[tuple[list[str], dict[str, str], Reach]]:
         """What to start, with which variables and descriptors. `through` is a program that starts it in turn."""
         program, prefix = self.program(command, environment), self.account.prefix()
         if prefix:  # found on our own PATH, not the command's: it still has our privileges
             prefix[0] = shutil.which(prefix[0]) or prefix[0]
-        # Nor may it load the command's libraries.
-        loader = [f"{key}={value}" for key, value in environment.items() if key.startswith("LD_")]
-        rest = {key: value for key, value in environment.items() if not key.startswith("LD_")}
-        start = [*prefix, "/usr/bin/env", *loader, shutil.which(through[0]) or through[0], *through[1:]]
-        if prefix and closed_ancestor(program):  # such as a script beside a configuration in root's home
-            with program.open("rb") as file:
-                yield [*start, f"/proc/self/fd/{file.fileno()}", *command[1:]], rest, [file.fileno()]
-        else:
-            yield [*start, str(program), *command[1:]], rest, []
+        with Reach(self.account, self.folder) as reach:
+            words, every = reach.command(program, command[1:]), dict(environment)
+            for key, value in reach.variables.items():
+                every[key] = os.pathsep.join(filter(None, (environment.get(key), value)))
+            # Nor may it load the command's libraries.
+            loader = [f"{key}={every.pop(key)}" for key in list(every) if key.startswith("LD_")]
+            start = [*prefix, "/usr/bin/env", *loader, shutil.which(through[0]) or through[0], *through[1:]]
+            yield [*start, *words], every, reach
 
     def run(
         self, command: Sequence[str], timeout: float, variables: Mapping[str, object], stdin: str = ""
     ) -> Outcome:
         environment, limit = self.environment(variables), f"--fsize={_LARGEST_FILE * 1024**2}:"
         folder = str(self.folder) if self.folder.is_dir() else "/"
-        with self.words(command, environment, ["prlimit", limit, "--"]) as (argv, env, files):
-            outcome = run_script(argv, timeout=timeout, env=env, cwd=folder, stdin=stdin, files=files)
-        if files:
-            return outcome._replace(stderr=outcome.stderr.replace(f"/proc/self/fd/{files[0]}", command[0]))
-        return outcome
+        with self.words(command, environment, ["prlimit", limit, "--"]) as (argv, env, reach):
+            outcome = run_script(
+                argv, timeout=timeout, env=env, cwd=folder, stdin=stdin, files=[*reach.files]
+            )
+        return outcome._replace(
+            stdout=reach.with_names(outcome.stdout), stderr=reach.with_names(outcome.stderr)
+        )
 
     def check(self, command: Sequence[str], timeout: int, variables: Mapping[str, object]) -> Result:
         """Runs it as a probe."""
         outcome = self.run(command, timeout, variables)
-        if outcome.timed_out:
-            return timed_out(timeout, outcome.stdout + outcome.stderr)
+        said = outcome.stdout + outcome.stderr
         if outcome.status in (-signal.SIGXFSZ, 128 + signal.SIGXFSZ):
             return Result(
                 Status.UNKNOWN, f"it wrote more than the limit of {_LARGEST_FILE} MB", outcome.stdout
             )
-        return result_of(outcome.status, outcome.stdout, outcome.stderr)
+        result = (
+            timed_out(timeout, said)
+            if outcome.timed_out
+            else result_of(outcome.status, outcome.stdout, outcome.stderr)
+        )
+        if self.account.uid == os.getuid() or "Permission denied" not in said:
+            return result
+        if result.status == Status.OK:
+            return replace(result, details=f"{self.advice()}\n{result.details}")
+        return replace(result, summary=f"{result.summary[:200]} ({self.advice()})")
+
+    def closed_folder(self) -> Path | None:
+        """The outermost that keeps the command from its own."""
+        folder = self.folder.resolve()
+        is_other = self.account.uid != os.getuid()
+        return closed_to(self.account, [*reversed(folder.parents), folder]) if is_other else None
+
+    def advice(self) -> str:
+        name, closed = self.account.name, self.closed_folder()
+        return (
+            f"it runs as {name}{f', to which {closed} is closed' if closed else ''}; keep the files that it "
+            f"reads and writes in a folder made with: install -d -o {name} /var/lib/{name}"
+        )
 
 
 def timed_out(timeout: int, output: str = "") -> Result:
