@@ -14,6 +14,7 @@ MOUNT_UNDER_SCRATCH =
 DOCKER =
 SINGULARITY =
 MAXJOBRETIREMENTTIME = 3600
+MASTER_DEBUG = D_DAEMONCORE
 """
 WORKER = '[worker]\ncpus = 4\nattrs.Rack = "a"\nbenchmark.si2k = 2793\n'
 
@@ -33,3 +34,5 @@ def test_the_section_is_applied_to_an_existing_startd(open_folder):
         assert float(eventually(lambda: site("condor_history", "-af", "MachineAttrApelSpecs0.SI2K"))) == 2793
         slot = site("condor_status", "-constraint", "PartitionableSlot", "-af", "TotalCpus", "Rack")
         assert slot.split() == ["4.0", "a"]
+        heard = (site.folder / "log/MasterLog").read_text()
+        assert "secs=120," in heard and "DENIED" not in heard, "the heartbeats of the limits' service"
