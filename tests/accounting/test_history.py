@@ -9,6 +9,7 @@ import pytest
 from support.job_ads import MARCH, ad, as_history, as_json, as_long
 
 from kuntur.accounting import files
+from kuntur.accounting.ad_jobs import AdJobs
 
 ADS = [ad(n, cores=n, MachineAttrApelSpecs0="[ HEPSPEC = 11; HEPscore23 = 20 ]") for n in (1, 2, 3)]
 TOKEN = {
@@ -62,6 +63,16 @@ def test_one_job_in_every_format_counts_once(office):
         ({"MachineAttrApelSpecs0": "[ SI2K = 2500 ]"}, {"ServiceLevel": 10, "ServiceLevelType": "hepspec"}),
         ({"MachineAttrApelSpecs0": "undefined"}, {"ServiceLevel": 14.5, "ServiceLevelType": "hepscore23"}),
         ({"MATCH_EXP_JOB_GLIDEIN_Site": '"Unknown"'}, {"VO": "astro"}),
+        ({"MachineAttrGLIDEIN_Site0": '"T2_Example"'}, {"Site": "UKI-EXAMPLE"}),  # on the site's own node
+        (
+            {"RoutedToJobId": "undefined", "KunturTag": "undefined"},
+            {"LocalJobId": f"ce.example.org#1.0#{MARCH}"},
+        ),
+        ({"RequestCpus": "TotalCpus", "CpusProvisioned": None, "MachineAttrCpus0": 96}, {"Processors": 96}),
+        ({"MATCH_EXP_MachineApelSpecs": '"[HS23=12.5]"'}, {"ServiceLevel": 12.5}),
+        ({**TOKEN, "orig_AuthTokenGroups": '{ "/cms/uk", "/cms" }'}, {"VO": "cms", "VOGroup": "/cms/uk"}),
+        ({**TOKEN, "orig_AuthTokenGroups": '"dune"'}, {"VO": "dune"}),
+        ({**TOKEN, "orig_AuthTokenIssuer": '"https://atlas-auth.cern.ch/"'}, {"VO": "atlas"}),
         ({"user": "é%%\tx"}, {"LocalUserId": "\\xC3\\xA9\\x25%\\x09x"}),
     ],
 )
@@ -84,6 +95,8 @@ def test_hard_cases(office, facts, expected):
         ({"RequestCpus": "TARGET.Cpus", "CpusProvisioned": None}, "RequestCpus is not a number"),
         ({"end": 4 * 10**9}, "in the future"),
         ({"JobStartDate": MARCH + 10**6}, "before it started"),
+        (dict.fromkeys(["JobStartDate", "JobCurrentStartDate", "RemoteWallClockTime"]), "is missing"),
+        ({"GlobalJobId": "undefined"}, "it has no id"),
         ({"GlobalJobId": None}, "GlobalJobId is missing"),
         ({"GlobalJobId": '"a%%b"'}, "its id is not"),
         ({"MachineAttrApelSpecs0": "[ HEPscore23 = -3 ]"}, "HEPscore23 of -3"),
@@ -129,7 +142,8 @@ def test_mending(office):
     "mark",
     [
         {"MATCH_EXP_JOB_GLIDEIN_Entry_Name": '"far"'},
-        {"MachineAttrGLIDEIN_Site0": '"Far"'},
+        {"MachineAttrGLIDEIN_Site0": '"Far"', "LastRemoteHost": '"slot1@pilot7@wn1"'},
+        {"MachineAttrGLIDEIN_Site0": '"Far"', "LastRemoteHost": None},
         {"LastRemoteHost": '"slot1_2@glidein_123_456@wn1"'},
         {"LastRemoteHost": '"slot1_1@kuntur-46c37b49f0.0@wn1"'},
     ],
@@ -255,3 +269,38 @@ def test_a_history_without_its_last_line_break(office):
     assert office.ingest(as_history(*ADS).strip(), "history")["new"] == 3
     result = office.json("ingest", office.write("history", "\n" + as_history(ad(4)), "a"))
     assert (result["new"], result["set_aside"], office.total()["jobs"]) == (1, 0, 4)
+
+
+def test_ads_that_run_together_stay_aside_though_one_of_them_is_known(office):
+    office.ingest(as_long(ad(1))[:-1] + as_long(ad(2)), "joined")
+    office.ingest(as_long(ad(2)))
+    assert "a blank line must follow each ad" in office("aside")
+
+
+@pytest.mark.parametrize(("between", "last"), [("\n", ""), ("***\n", "***")])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_ads_as_they_are_typed(office, between, last, line_end):
+    times = f"JobStartDate = {MARCH}\nCompletionDate = {MARCH + 7200}\nRemoteWallClockTime = 7200\nRemoteUserCpu = 9\n"
+    first = f'GlobalJobId = "a#1.0#1"\n{times}RequestCpus = 8\nMachineAttrRalScaling0 = 2\n'
+    office.ingest(f'{first}{between}GlobalJobId = "a#2.0#1"\n{times}{last}'.replace("\n", line_end))
+    total = office.total()
+    assert (total["normalised_hours"], total["unknown_strength_core_hours"]) == ((2 * 16 + 2) * 14.5, 2)
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_second_process_scans_a_long_file(office, monkeypatch, line_end, fails):
+    def scan(text):
+        if os.getpid() != parent:
+            (office.folder / "helped").touch()
+            assert not (fails and b"#20.0#" in text)
+        return original(text)
+
+    parent, original = os.getpid(), AdJobs.scan
+    monkeypatch.setattr(AdJobs, "scan", staticmethod(scan))
+    monkeypatch.setattr(files, "_PIECE", 9000)
+    monkeypatch.setattr("threading.active_count", lambda: 1)  # other tests may leave some
+    text = as_history(*(ad(n, cores=10**9 if n == 7 else n) for n in range(1, 61)))
+    result = office.ingest(text.replace("\n", line_end))
+    assert (result["new"], result["known"], office.total()["core_hours"]) == (59, 0, 30 * 61 - 7)
+    assert "ClusterId = 7" in office.json("aside")[0]["text"] and (office.folder / "helped").exists()

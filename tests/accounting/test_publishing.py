@@ -183,3 +183,19 @@ def test_usage_logs_expire_only_where_accounting_has_never_read_them(office):
     usage_log.append(folder, [json.loads(gateway_line(tag="next"))])
     result = office.json("ingest")
     assert (result["new"], result["set_aside"], len(list(folder.iterdir()))) == (2, 1, 3)
+
+
+def test_a_pilot_in_the_sites_batch_records_is_the_sites_however_it_was_sent(office):
+    office.ingest(as_history(ad(1, end=APRIL, KunturTag='"abc"')))
+    office.ingest(gateway_line(kuntur="pilot", entry="by-ssh", remote=True), "usage")
+    assert (office.total()["jobs"], office.total("pilots")["jobs"], len(office.publish())) == (1, 1, 1)
+
+
+@pytest.mark.parametrize("form", ["jobs", "summaries"])
+def test_a_published_job_that_turns_out_to_be_a_payload_is_withdrawn(office, form):
+    office.configure(f'messages = ["{form}"]')
+    office.ingest(as_history(ad(1), ad(2, wall=100)))
+    server = Server().load(office.publish())
+    mark = {"MachineAttrGLIDEIN_Entry_Name0": '"far"'}
+    office.ingest(as_history(ad(1, **mark), ad(3, **mark)), "fuller")
+    assert len(again := office.publish()) == 1 and server.load(again).total("WallDuration", form) == 100

@@ -108,3 +108,12 @@ def test_bad_lines_and_dumps(office):
     assert office.total()["jobs"] == 2
     plain = office.write("plain", "JobID           JobName  Partition\n------------ ----------\n")
     assert "make it with: sacct --allusers" in office("ingest", plain, status=2)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_two_clusters_that_start_one_id_in_one_second(office, order):
+    other = row(7, end=MARCH + 7200, elapsed="02:00:00", nodes="gpu[1-2]")
+    texts = [HEADER + row(7), HEADER + other, completion(7, MARCH, MARCH + 3600), HEADER + other + row(7)]
+    for number, text in enumerate(texts[::order]):
+        office.ingest(text, f"file{number}")
+    assert sorted(each["WallDuration"] for each in office.publish()) == [3600, 7200]

@@ -1,17 +1,19 @@
 """From HTCondor's job ads to the ledger's records."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache, reduce
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kuntur.accounting import ad_traits
 from kuntur.accounting.ad_scan import Ads, Names
-from kuntur.accounting.ad_traits import node_of, text_of, traits_of
+from kuntur.accounting.ad_traits import given, node_of, traits_of
 from kuntur.accounting.job import (
     NEVER_RAN,
+    NO_ID,
     NOT_ENDED,
     Aside,
     FlawError,
@@ -30,12 +32,13 @@ _TIMES = ("RemoteWallClockTime", "JobStartDate", "CompletionDate", "EnteredCurre
 _MEMORIES = ("ResidentSetSize_RAW", "ImageSize_RAW")
 _NUMBERS = (
     *(*_CPU, *_TIMES, *_MEMORIES, "JobStatus", "JobUniverse", "CumulativeSuspensionTime"),
-    *("JobCurrentStartDate", "CpusProvisioned", "RequestCpus", "MaxHosts"),
+    *("JobCurrentStartDate", "CpusProvisioned", "RequestCpus", "MachineAttrCpus0", "MaxHosts"),
 )
 ATTRIBUTES = ("GlobalJobId", "KunturTag", "RoutedToJobId", "LastRemoteHost", *_NUMBERS, *ad_traits.NAMES)
 _NAMES = Names(ATTRIBUTES)
-_ENDED, _SLOTLESS, _GRID, _PARALLEL = (3, 4), (7, 12), 9, 11
-_ONLY_BANNERS = re.compile(rf"(?:\s|{BANNER})*+")
+_REMOVED, _COMPLETED = 3, 4
+_SLOTLESS, _GRID, _PARALLEL = (7, 12), 9, 11
+_ONLY_BANNERS = re.compile(rf"(?>(?:\s|{BANNER})*)")
 _LARGEST = 2.0**53
 
 Numbers = NDArray[np.float64]
@@ -60,19 +63,30 @@ class AdJobs:
         self._traits = lru_cache(maxsize=20_000)(self._find_traits)
 
     def _find_traits(
-        self, names: str, values: tuple[bytes, ...], cores: int, nodes: int, pilot: bool
+        self, names: str, values: tuple[bytes, ...], cores: int, nodes: int, pilot: bool | None
     ) -> Traits:
         ad = dict(zip(names.split(), values, strict=True))
         return traits_of(ad, cores, nodes, pilot, self._vos, self._pool_vo)
 
     def __call__(self, text: bytes) -> Harvest:
-        ads, harvest, latest = Ads(text, _NAMES), Harvest(), latest_end()
+        return self.harvest(self.scan(text), lambda: text)
+
+    @staticmethod
+    def scan(text: bytes) -> tuple[Any, ...]:
+        """Half of the work, as plain columns, which another process can hand over."""
+        ads = Ads(text, _NAMES)
         with np.errstate(invalid="ignore", over="ignore"):
-            verdicts, reasons, skips, sizes, usage = _figures(ads)
-        names = " ".join(dict.fromkeys(["Owner", *(name for name in ad_traits.NAMES if name in ads)]))
-        shared = zip(*map(ads.values, names.split()), strict=True)
-        hosts = map(self._node, ads.values("LastRemoteHost"))
-        rows = zip(verdicts, _ids(ads), shared, *sizes, hosts, zip(*usage, strict=True), strict=True)
+            figures = _figures(ads)
+        names = dict.fromkeys(["Owner", *(name for name in ad_traits.NAMES if name in ads)])
+        texts = _ids(ads), ads.values("LastRemoteHost"), " ".join(names), [*map(ads.values, names)]
+        return *figures, *texts, ads.spans(), b"" if ads.text is text else ads.text
+
+    def harvest(self, scanned: tuple[Any, ...], text: Callable[[], bytes]) -> Harvest:
+        """The text is needed only for an ad that is set aside."""
+        verdicts, reasons, skips, sizes, usage, ids, slots, names, columns, (begins, ends), whole = scanned
+        harvest, latest = Harvest(), latest_end()
+        shared, hosts = zip(*columns, strict=True), map(self._node, slots)
+        rows = zip(verdicts, ids, shared, *sizes, hosts, zip(*usage, strict=True), strict=True)
         for number, (verdict, name, values, cores, nodes, (node, in_pilot), used) in enumerate(rows):
             if 0 < verdict <= skips:
                 harvest.skipped[reasons[verdict]] += 1
@@ -88,17 +102,26 @@ class AdJobs:
                         continue
                 except FlawError as error:
                     reason = str(error)
-            if not _ONLY_BANNERS.fullmatch(ad := ads.text(number)):
-                harvest.aside.append(Aside(Source.HTCONDOR, name, reason, ad))
+            whole = whole or text()
+            if not _ONLY_BANNERS.fullmatch(
+                ad := whole[begins[number] : ends[number]].decode(errors="replace")
+            ):
+                harvest.aside.append(
+                    Aside(Source.HTCONDOR, "" if name.lower() in NO_ID else name, reason, ad)
+                )
         return harvest
 
 
 def _ids(ads: Ads) -> list[str]:
     ids = b"\n".join(ads.values("GlobalJobId")).decode(errors="replace").replace('"', "").split("\n")
     ids = list(map(str.strip, ids))[: len(ads)]
+    for number in np.flatnonzero(
+        ads.counts("GlobalJobId") > 1
+    ).tolist():  # several ads, which no one job mends
+        ids[number] = ""
     for number, tag in enumerate(ads.values("KunturTag") if "KunturTag" in ads else ()):
-        if tag and (handle := re.search(r"#(\d+\.(\d+))#", ids[number])):
-            ids[number] = own_id(f"{text_of(tag)}.{handle[2]}", handle[1])
+        if given(tag) and (handle := re.search(r"#(\d+\.(\d+))#", ids[number])):
+            ids[number] = own_id(f"{given(tag)}.{handle[2]}", handle[1])
     return ids
 
 
@@ -112,15 +135,18 @@ def _figures(ads: Ads) -> tuple[list[int], list[str], int, list[list[int]], list
     # The plain pair leaves out evicted runs, which the wall time includes.
     user, system = (np.fmax(read[name], read[f"Cumulative{name}"]) for name in _CPU[:2])
     cpu = _first(user + system, user, system)
-    asked, given = read["RequestCpus"], read["CpusProvisioned"]
+    asked, provided, slot = (read[name] for name in ("RequestCpus", "CpusProvisioned", "MachineAttrCpus0"))
+    asked = np.where(~np.isfinite(asked) & (slot > 0), slot, asked)  # a whole node's is an expression
     nodes = np.where(universe == _PARALLEL, _first(read["MaxHosts"], 1), 1)
-    cores = _first(np.where(given > 0, given, np.nan), asked, 1) * nodes
+    cores = _first(np.where(provided > 0, provided, np.nan), asked, 1) * nodes
     ids = ads.counts("GlobalJobId")
+    is_routed = [*map(bool, map(given, ads.values("RoutedToJobId")))] if "RoutedToJobId" in ads else False
+    has_no_time = ((wall == 0) | (np.isnan(wall) & (status == _REMOVED))) & ~(cpu > 0)
     skips = {
-        NOT_ENDED: (status > 0) & ~np.isin(status, _ENDED),
-        "ran in another batch system": (universe == _GRID) | (ads.counts("RoutedToJobId") > 0),
+        NOT_ENDED: (status > 0) & (status != _REMOVED) & (status != _COMPLETED),
+        "ran in another batch system": (universe == _GRID) | is_routed,
         "ran on the submit host": np.isin(universe, _SLOTLESS),
-        NEVER_RAN: (ids == 1) & ~(start > 0) & ~np.isinf(start) & (_first(wall, 0) == 0),
+        NEVER_RAN: (ids == 1) & ~(start > 0) & ~np.isinf(start) & has_no_time,
     }
     faults = {
         "GlobalJobId is missing": ids == 0,

@@ -9,7 +9,7 @@ from kuntur.accounting.ad_jobs import ATTRIBUTES
 from kuntur.accounting.job import Aside, Harvest, Source
 from kuntur.condor.adfiles_long import BANNER
 
-_BETWEEN = re.compile(rf"(?:[\s,\[\]\ufeff]|{BANNER})*+")
+_BETWEEN = re.compile(rf"(?>(?:[\s,\[\]\ufeff]|{BANNER})*)")
 _NEXT = re.compile(r"\n[ \t]*\{|\}\s*,\s*\{")
 _LONGEST_WORD = 12  # a cut in one, such as false or \u00e9, shows as an error at its start
 _WANTED = {name.lower() for name in ATTRIBUTES}
@@ -69,6 +69,8 @@ def _long(value: Any, depth: int = 0) -> str:
             + "; ".join(f"{name} = {_long(each, 1)}" for name, each in value.items()).replace("\n", " ")
             + "]"
         )
+    if isinstance(value, list) and all(isinstance(each, str) for each in value):
+        value = ",".join(value)
     if isinstance(value, str):
         text = value.replace("\n", " ")
         return text[6:-2] if text.startswith("/Expr(") else '"' + text.replace('"', '\\"') + '"'

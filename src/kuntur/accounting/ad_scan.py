@@ -57,8 +57,10 @@ class Ads:
     """Those in a text, each ended by a blank line or a line of stars."""
 
     def __init__(self, text: bytes, names: Names) -> None:
+        self.text = text  # another, if it had to be tidied
         if not self._scan(text, names):
-            self._scan(_ASSIGNMENTS.sub(rb"\1 = ", _MARGINS.sub(b"", text)), names, tidied=True)
+            self.text = _ASSIGNMENTS.sub(rb"\1 = ", _MARGINS.sub(b"", text))
+            self._scan(self.text, names, tidied=True)
 
     def _scan(self, text: bytes, names: Names, tidied: bool = False) -> bool:
         """False if the text is not spaced as HTCondor spaces it."""
@@ -107,8 +109,9 @@ class Ads:
     def __contains__(self, name: str) -> bool:
         return name in self._found
 
-    def text(self, number: int) -> str:
-        return self._text[self._spans[0][number] : self._spans[1][number]].decode(errors="replace")
+    def spans(self) -> list[list[int]]:
+        """Where each begins, and where each ends, in `text`."""
+        return [each.tolist() for each in self._spans]
 
     def counts(self, name: str) -> Indices:
         """How often each ad sets it."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from kuntur.accounting.attribution import vo_of
+from kuntur.accounting.config import BENCHMARKS
 from kuntur.accounting.job import ALLOCATION, PAYLOAD, FlawError, Source, Traits
 
 # What the schedd must record of a job's machine.
@@ -23,14 +24,16 @@ _FACTS = {
     "vo": ("x509UserProxyVOName",),
     # HTCondor-CE's router keeps the client's token under orig_.
     **{key.lower(): (f"orig_AuthToken{key}", f"AuthToken{key}") for key in ("Issuer", "Subject", "Groups")},
-    "specs": ("MachineAttrApelSpecs0",),
+    "specs": _recorded("ApelSpecs"),
     "scaling": (*_recorded("ApelScaling"), *_recorded("RalScaling")),
     "entry": _recorded("GLIDEIN_Entry_Name"),
     "site": _recorded("GLIDEIN_Site"),
 }
-NAMES = tuple(name for names in _FACTS.values() for name in names)
+_KEYS = {name: key for key, names in _FACTS.items() for name in names}
+NAMES = tuple(_KEYS)
 _NOTHING = ("", "undefined", "error", "unknown")
 _SPEC = re.compile(r"(\w+)'?\s*=\s*([^;\]]+)")
+_GROUP = re.compile(r'[^\s,{}"]+')
 _SI2K_IN_HEPSPEC = 250
 _PILOTS_SLOT = re.compile(r"(?:^|@)(?:kuntur-[0-9a-f]+\.\d+|glidein_\d+(?:_\d+)?)@")
 
@@ -40,23 +43,37 @@ def text_of(value: bytes) -> str:
     return text[1:-1].replace('\\"', '"') if len(text) > 1 and text[0] == text[-1] == '"' else text
 
 
-def node_of(slot: bytes) -> tuple[str, bool]:
-    """The host, and whether the slot was a pilot's."""
-    name = text_of(slot)[:1000]
-    return "" if name in _NOTHING else name.rpartition("@")[2], bool(_PILOTS_SLOT.search(name))
+def given(value: bytes) -> str:
+    """Empty if it is undefined, or the like."""
+    return "" if (text := text_of(value)[:1000]).lower() in _NOTHING else text
+
+
+def node_of(slot: bytes) -> tuple[str, bool | None]:
+    """The host, and whether the slot was a pilot's. None if its name does not tell."""
+    name = given(slot)
+    is_nodes_own = name and name.count("@") < 2
+    return name.rpartition("@")[2], True if _PILOTS_SLOT.search(name) else False if is_nodes_own else None
 
 
 def traits_of(
-    ad: Mapping[str, bytes], cores: int, nodes: int, in_pilot: bool, vos: Mapping[str, str], pool_vo: str
+    ad: Mapping[str, bytes],
+    cores: int,
+    nodes: int,
+    in_pilot: bool | None,
+    vos: Mapping[str, str],
+    pool_vo: str,
 ) -> Traits:
-    def fact(key: str) -> str:
-        texts = (text_of(ad[name])[:1000] for name in _FACTS[key] if name in ad)
-        return next((text for text in texts if text.lower() not in _NOTHING), "")
+    """`ad` is in the order of NAMES."""
 
-    is_payload = in_pilot or bool(fact("entry") or fact("site"))
+    def fact(key: str) -> str:
+        return facts.get(key, "")
+
+    facts = {_KEYS[name]: text for name, value in [*ad.items()][::-1] if (text := given(value))}
+    # Sites also set GLIDEIN_Site on their own nodes.
+    is_payload = bool(in_pilot or fact("entry") or (in_pilot is None and fact("site")))
     # Any other token is the pool's own, and says no more than Owner.
     issuer = fact("issuer") if "://" in fact("issuer") else ""
-    subject, groups = (fact("subject"), fact("groups").replace(",", " ").split()) if issuer else ("", [])
+    subject, groups = (fact("subject"), _GROUP.findall(fact("groups"))) if issuer else ("", [])
     try:
         shown = {"fqan": fact("fqan"), "vo": fact("vo"), "issuer": issuer, "subject": subject}
         vo, fqan = vo_of(vos, fact("account"), groups=groups, **shown)
@@ -64,12 +81,15 @@ def traits_of(
         if not is_payload:
             raise
         vo = fqan = ""
-    specs = {name.lower(): _score(name, value, 10**6) for name, value in _SPEC.findall(fact("specs"))}
-    hepspec = specs.get("hepspec") or specs.get("hs06") or specs.get("si2k", 0) / _SI2K_IN_HEPSPEC
+    specs = {
+        BENCHMARKS.get(name.lower(), name.lower()): _score(name, value, 10**6)
+        for name, value in _SPEC.findall(fact("specs"))
+    }
+    hepspec = specs.get("hepspec") or specs.get("si2k", 0) / _SI2K_IN_HEPSPEC
     return Traits(
         Source.HTCONDOR.value,
         PAYLOAD if is_payload else ALLOCATION,
-        fact("site"),
+        fact("site") if is_payload else "",
         fact("entry"),
         fact("queue"),
         fact("account"),

@@ -1,9 +1,13 @@
 """Whose a job is: its VO, from what it showed or from the configuration."""
 
+import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from kuntur.accounting.job import FlawError
+
+_LHC_ISSUER = re.compile(r"https://(alice|atlas|cms|lhcb)-auth\.(?:web\.)?cern\.ch/?")
+_BARE_GROUP = re.compile(r"[\w.-]+(/.*)?")
 
 
 def vo_of(
@@ -22,7 +26,9 @@ def vo_of(
     group = next((each for each in groups if each.startswith("/")), "")
     if vo and not fqan:  # the server would take the VO from the group
         return vo, group if parts(group)[0] == vo else ""
-    found = fqan or next(mapped, "") or group
+    known = (lhc[1] for lhc in [_LHC_ISSUER.fullmatch(issuer)] if lhc)
+    bare = (f"/{each}" for each in groups if _BARE_GROUP.fullmatch(each))
+    found = fqan or next(mapped, "") or group or next(known, "") or next(bare, "")
     if issuer and not found:
         raise FlawError(f"its token names no VO; give {issuer} one in [accounting.vos]")
     return parts(found)[0], found if found.startswith("/") else ""

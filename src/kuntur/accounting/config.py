@@ -11,14 +11,14 @@ from kuntur.core.spelling import unknown
 from kuntur.core.units import Seconds
 
 FORMS = ("jobs", "summaries", "normalised", "sync")
-_BENCHMARKS = {"hepscore23": "hepscore23", "hs23": "hepscore23", "hepspec": "hepspec", "hs06": "hepspec"}
-_BENCHMARKS |= {"hepscore": "hepscore23", "hepspec06": "hepspec"}
+BENCHMARKS = {"hepscore23": "hepscore23", "hs23": "hepscore23", "hepspec": "hepspec", "hs06": "hepspec"}
+BENCHMARKS |= {"hepscore": "hepscore23", "hepspec06": "hepspec"}
 
 
 def _benchmark_type(name: object) -> str:
-    if (plain := str(name).lower().replace("-", "").strip()) not in _BENCHMARKS:
+    if (plain := str(name).lower().replace("-", "").strip()) not in BENCHMARKS:
         raise ValueError(unknown("benchmark", str(name), ("hepscore23", "hepspec")))
-    return _BENCHMARKS[plain]
+    return BENCHMARKS[plain]
 
 
 def _form(name: object) -> str:

@@ -8,11 +8,15 @@ import stat
 import time
 import zlib
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from io import BufferedIOBase
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
+from kuntur.accounting.ahead import ahead
 from kuntur.accounting.formats import Format, Formats
 from kuntur.accounting.intake import Intake
 from kuntur.core.errors import BadInputError
@@ -136,7 +140,7 @@ class _Reading:
             self.intake.notes.append(f"{self.path}: {state}")
             return
         seekable = None if self.path.suffix == ".gz" else self.stream
-        if self.cursor and seekable and (offset := self.cursor.start(seekable)):
+        if self.cursor and seekable and (offset := self._take_bulk(form, self.cursor)):
             self.stream.seek(max(offset - _HEAD, 0))
             self.offset, self.before, self.rest = offset, self.stream.read(min(offset, _HEAD)), b""
         is_last = False
@@ -146,6 +150,27 @@ class _Reading:
                 is_done = is_last and (not self.rest.strip() or self._take_rest(form))
                 if self.cursor:  # it stays before a last record that has no end, in case that grows
                     self.cursor.move(seekable, self.offset, is_done=is_done)
+
+    def _take_bulk(self, form: Format, cursor: _Cursor) -> int:
+        """All but the end of a long file of ads, on two cores. Returns where to go on."""
+        offset, file = cursor.start(self.stream), self.stream.fileno()
+        if not (ads := form.ads) or os.fstat(file).st_size - offset < 4 * _PIECE:
+            return offset
+
+        def scans(at: int) -> Iterator[tuple[int, tuple[Any, ...]]]:
+            while len(piece := os.pread(file, _PIECE, at)) == _PIECE and (size := form.whole(piece, False)):
+                yield size, ads.scan(piece[:size])
+                at += size
+
+        with closing(ahead(scans(offset))) as scanned:
+            for first in scanned:
+                with self.intake.ledger.transaction():
+                    for size, columns in chain([first], islice(scanned, _PIECES_AT_ONCE - 1)):
+                        text = partial(os.pread, file, size, offset)
+                        self.intake.take(ads.harvest(columns, text), str(self.path))
+                        offset += size
+                    cursor.move(self.stream, offset, is_done=False)
+        return offset
 
     def _take_piece(self, form: Format) -> bool:
         """Whether it was the last."""

@@ -19,10 +19,11 @@ from kuntur.core.errors import BadInputError
 if TYPE_CHECKING:
     from kuntur.accounting.ad_jobs import AdJobs
 
-_PREAMBLE = re.compile(rf"(?:\s|{BANNER})*+")
+_PREAMBLE = re.compile(rf"(?>(?:\s|{BANNER})*)")
 _END_OF_AD = re.compile(rb".*\n(?:[ \t\r]*|[ \t]*\*\*\*[^\n]*)\n", re.DOTALL)
-_LAST_BANNER = re.compile(rb"\n\*\*\*.* CompletionDate = \d+\s*\Z")
+_LAST_BANNER = re.compile(rb"\n\*\*\*(?:.* CompletionDate = \d+)?\s*\Z")
 _LAST_NAME = re.compile(rb"(\w+)\s*=[^\n]*\s*\Z")
+_TYPED_LINES = 40  # a schedd's ads have twice as many
 
 
 class Format(NamedTuple):
@@ -32,6 +33,7 @@ class Format(NamedTuple):
     # Whether what follows them at the file's end is complete by its looks, given them.
     looks_whole: Callable[[bytes, bytes], bool] = lambda before, rest: False
     always_ended: bool = False  # its writer ends each record, so waiting long does not make one complete
+    ads: "AdJobs | None" = None  # if they are long ads, which can be scanned ahead
 
 
 def _text(piece: bytes) -> str:
@@ -47,10 +49,14 @@ def _ads(piece: bytes, _: bool) -> int:
     return found.end() if found else 0
 
 
+def _last_ad(text: bytes) -> bytes:
+    text = text.rstrip()
+    return text[_ads(text, True) :]
+
+
 def _like_the_last_ad(before: bytes, rest: bytes) -> bool:
     """Editors and scripts drop the blank line after a dump's last ad."""
-    before = before.rstrip()
-    last = before[_ads(before, True) :]
+    last = _last_ad(before)
     names = [found and found[1] for found in (_LAST_NAME.search(each[-2000:]) for each in (last, rest))]
     is_as_long = rest.strip().count(b"\n") >= last.count(b"\n")
     return rest.rstrip(b" \t\r").endswith((b"\n", b'"')) and (is_as_long or names[0] == names[1])
@@ -77,6 +83,9 @@ class Formats:
     def _own(self) -> OwnJobs:
         return OwnJobs(self.config, self.sites)
 
+    def usage(self, piece: bytes) -> Harvest:
+        return harvest_of(logged(_text(piece)), self._own)
+
     def again(self, source: Source, text: str) -> Harvest:
         """A record that was set aside."""
         if source == Source.HTCONDOR:
@@ -94,9 +103,7 @@ class Formats:
         text = text[len(_PREAMBLE.match(text)[0]) :]  # type: ignore[index]
         line, ended, _ = text.partition("\n")
         if line.startswith('{"kuntur"'):
-            return Format(
-                lambda piece: harvest_of(logged(_text(piece)), self._own), _lines, always_ended=True
-            )
+            return Format(self.usage, _lines, always_ended=True)
         if line.startswith(("[", "{")) and ended + line[11:]:
             from kuntur.accounting.ad_json import JsonAds
 
@@ -116,9 +123,13 @@ class Formats:
             is_history = "\n***" in text or bool(re.fullmatch(r"history(\.\d+T\d+)?", name))
             if is_history and not re.search(r"\n[ \t\r]*\n", text):
                 return Format(
-                    self.ads, _ads, lambda _, rest: bool(_LAST_BANNER.search(rest)), always_ended=True
+                    self.ads,
+                    _ads,
+                    lambda _, rest: bool(_LAST_BANNER.search(rest)),
+                    always_ended=True,
+                    ads=self.ads,
                 )
-            return Format(self.ads, _ads, _like_the_last_ad)
+            return Format(self.ads, _ads, self._is_whole_ad, ads=self.ads)
         if re.match(r"[\d_+]+\|", line) and line.count("|") == APELS_COLUMNS.count("|"):
             return self._sacct(APELS_COLUMNS)
         if re.search(r"(?i)\bjobid", line):
@@ -127,6 +138,11 @@ class Formats:
             "not HTCondor's history, the output of condor_history with -long or -json, Slurm's job completion "
             f"file, or the output of: {SACCT_COMMAND}"
         )
+
+    def _is_whole_ad(self, before: bytes, rest: bytes) -> bool:
+        """Ads that were typed differ in length, and then one that lacks nothing will do."""
+        is_typed = rest.endswith(b"\n") and _last_ad(before).count(b"\n") < _TYPED_LINES
+        return _like_the_last_ad(before, rest) or (is_typed and bool(self.ads(rest).jobs))
 
     def _sacct(self, header: str) -> Format:
         columns = Columns(header)

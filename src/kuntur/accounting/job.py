@@ -10,11 +10,11 @@ from typing import NamedTuple
 ALLOCATION, PAYLOAD = "allocation", "payload"
 NOT_MEASURED = -1
 NEVER_RAN, NOT_ENDED = "never ran", "not ended"
+NO_ID = frozenset(["", "undefined", "error", "none", "null"])  # APEL's server takes the last two for no id
 
 _DAY = 86400
 _YEAR_2000 = 946_684_800
 _CORES_IN_A_NODE, _NODES = 4096, 100_000
-_NO_ID = frozenset(["", "none", "null"])
 _UNASKED_CORES = 512  # a job may use more than it asked for
 
 
@@ -120,12 +120,8 @@ def flaw(job: Job, latest: float) -> str:
         return f"a wall time of {wall:,} s is impossible in {end - start:,} s"
     if not NOT_MEASURED <= cpu <= (wall + 60) * (cores + _UNASKED_CORES):
         return f"a CPU time of {cpu:,} s is impossible in a wall time of {wall:,} s"
-    # APEL's server takes "none" and "null" for no id.
-    if (
-        len(name) > 255
-        or not (name.isascii() and name.isprintable())
-        or "%" in name
-        or name.lower() in _NO_ID
-    ):
+    if len(name) < 10 and name.lower() in NO_ID:
+        return "it has no id"
+    if len(name) > 255 or not (name.isascii() and name.isprintable()) or "%" in name:
         return "its id is not 1 to 255 characters of ASCII without %"
     return ""

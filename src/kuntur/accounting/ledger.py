@@ -14,7 +14,7 @@ from filelock import FileLock
 
 from kuntur.accounting.config import AccountingConfig
 from kuntur.accounting.job import ALLOCATION, Job, Traits
-from kuntur.accounting.merge import merged
+from kuntur.accounting.merge import merged, namesake
 from kuntur.accounting.period import Period
 from kuntur.accounting.schema import MIGRATIONS
 from kuntur.accounting.strength import Score, Strength
@@ -34,7 +34,7 @@ INSERT INTO totals
 SELECT strftime('%Y-%m', end, 'unixepoch'), traits, :sign * count(*), :sign * sum(wall), :sign * sum(max(cpu, 0)),
     :sign * sum(wall * (cpu >= 0)), :sign * sum(validating), :sign * sum(working), :sign * sum(draining),
     min(number), max(:news, max(number))
-FROM jobs WHERE {} GROUP BY 1, 2
+FROM jobs WHERE {} GROUP BY traits, end / 86400
 ON CONFLICT DO UPDATE SET jobs = jobs + excluded.jobs, wall = wall + excluded.wall, cpu = cpu + excluded.cpu,
     measured_wall = measured_wall + excluded.measured_wall, validating = validating + excluded.validating,
     working = working + excluded.working, draining = draining + excluded.draining,
@@ -85,6 +85,9 @@ class Ledger:
     def last_number(self) -> int:
         return int(self.db.execute("SELECT coalesce(max(number), 0) FROM jobs").fetchone()[0])
 
+    def has(self, job_id: str) -> bool:
+        return bool(self.db.execute("SELECT 1 FROM jobs WHERE id = ?", [job_id]).fetchone())
+
     def numbers(self, period: Period) -> range:
         """The period's jobs are among these."""
         query = (
@@ -103,22 +106,27 @@ class Ledger:
         ):
             insert = f"INSERT OR IGNORE INTO jobs ({_COLUMNS}) VALUES {', '.join([_ROW] * len(some))}"
             new += self.db.execute(insert, [*chain.from_iterable(some)]).rowcount
-        changed = self._merge(jobs) if new < len(jobs) else 0
-        return Counter(new=new, changed=changed, known=len(jobs) - new - changed)
+        changed, others = self._merge(jobs) if new < len(jobs) else (0, [])
+        counts = Counter(new=new, changed=changed, known=len(jobs) - new - changed - len(others))
+        counts.update(self.add(others) if others else {})
+        return counts
 
-    def _merge(self, jobs: Sequence[Job]) -> int:
+    def _merge(self, jobs: Sequence[Job]) -> tuple[int, list[Job]]:
+        """How many jobs changed, and the records that turn out to be of other jobs."""
         said: dict[str, set[Job]] = {}
         for job in jobs:
             said.setdefault(job.id, set()).add(job)
-        changes = []
+        changes, others = [], list[Job]()
         for number, old, score, records in self._stored(f"id {_AMONG}", some=json.dumps(list(said))):
-            if said[old.id] <= records:
+            fresh = {job: namesake(job, old) for job in said[old.id] - records}
+            others += filter(None, fresh.values())
+            if all(fresh.values()):
                 continue
-            new = merged(records := records | said[old.id])
+            new = merged(records := records | {job for job, other in fresh.items() if not other})
             if (new.node, new.traits[-3:]) != (old.node, old.traits[-3:]):  # the past keeps its benchmark
                 score = self._strength.score(new.traits, self._strength.listed(new.node))
             changes.append((number, old, new, score, records))
-        return self._rewrite(changes)
+        return self._rewrite(changes), others
 
     def rescore(self, period: Period) -> int:
         """Gives the period's jobs the strength that the configuration gives now. Returns how many changed."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import groupby
+from itertools import chain, groupby
 
 from kuntur.accounting.apel import END, Apel
 from kuntur.accounting.job import ALLOCATION
@@ -22,6 +22,12 @@ _OWN_LINES = (
 _JOBS = f"""
 SELECT number, traits, printf('{_OWN_LINES}', id, start, end, wall, max(cpu, 0), memory, virtual_memory, '{END}')
 FROM jobs WHERE number > ? AND number <= ? AND end >= ? AND end < ? ORDER BY number LIMIT ?
+"""
+# The server cannot delete a job that turned out to be a payload, but takes one of no time in its place.
+_WITHDRAWN = f"""
+SELECT traits, printf('{_OWN_LINES}', id, start, end, 0, 0, 0, 0, '{END}') FROM jobs CROSS JOIN histories USING (id)
+WHERE number > ? AND number <= ? AND sent_end >= ? AND sent_end < ?
+    AND +traits IN (SELECT id FROM traits WHERE NOT ({OURS}))
 """
 _MONTHS = f"""
 SELECT DISTINCT month FROM totals JOIN traits ON id = traits
@@ -120,9 +126,13 @@ class Publisher:
                 rows = self._ledger.db.execute(
                     _JOBS, [after, top, period.since, period.until, limit]
                 ).fetchall()
-                after = rows[-1][0] if len(rows) == limit else top
+                before, after = after, rows[-1][0] if len(rows) == limit else top
                 records = (shared + own for _, traits, own in rows if (shared := self._shared(traits)))
-                spool.write(self._apel.header("jobs"), records)
+                gone = self._ledger.db.execute(
+                    _WITHDRAWN, [before, after, period.since, period.until]
+                ).fetchall()
+                zeroes = (self._apel.job(*self._ledger.traits(traits)) + own for traits, own in gone)
+                spool.write(self._apel.header("jobs"), chain(records, zeroes))
                 if moves_cursor:
                     self._ledger.note("sent jobs", after)
 

@@ -9,12 +9,14 @@ import os
 import secrets
 import time
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from kuntur.accounting.ledger import Ledger
 from kuntur.core.errors import KunturError
 
 _GRANULARITY = 60
+_SYNCS_AT_ONCE = 10
 
 
 class Spool:
@@ -39,7 +41,8 @@ class Spool:
                 self._ledger.db.rollback()
                 return
             if self._stage.exists():
-                _sync(self._stage)
+                with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:  # so that they share the disk's waits
+                    list(pool.map(_sync, [*self._stage.iterdir(), self._stage]))
             self._ledger.note("staged", [str(self._stage), self._staged])
         self._release()
 
@@ -63,11 +66,8 @@ class Spool:
             return
         self._stage.mkdir(mode=0o700, exist_ok=True)
         self._staged += 1
-        with (self._stage / str(self._staged)).open("wb") as file:
-            file.write("".join([header, *records]).encode("ascii"))
-            file.flush()
-            self._like_the_queue(Path(file.name), 0o666)
-            os.fsync(file.fileno())
+        (file := self._stage / str(self._staged)).write_bytes("".join([header, *records]).encode("ascii"))
+        self._like_the_queue(file, 0o666)
 
     def _like_the_queue(self, path: Path, bits: int) -> None:
         """So that whoever may work in the queue can send and delete it."""
@@ -106,8 +106,8 @@ class Spool:
         return folder
 
 
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

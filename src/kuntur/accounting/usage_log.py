@@ -14,13 +14,13 @@ FOLDER = "usage"
 _KEEP = "usage.keep"
 
 
+def line(record: Mapping[str, object]) -> str:
+    return json.dumps({name: value for name, value in record.items() if value not in (None, "")})
+
+
 def append(folder: Path, records: Iterable[Mapping[str, object]]) -> None:
     """Before the role records the job's end. After a crash between the two the line comes twice, and counts once."""
-    lines = [
-        json.dumps({name: value for name, value in each.items() if value not in (None, "")})
-        for each in records
-    ]
-    if not lines:
+    if not (lines := [*map(line, records)]):
         return
     folder.mkdir(mode=0o700, exist_ok=True)
     path = folder / time.strftime("%Y-%m.jsonl", time.gmtime())

@@ -14,6 +14,7 @@ from kuntur.accounting.formats import Formats
 from kuntur.accounting.intake import Intake
 from kuntur.accounting.ledger import Ledger
 from kuntur.accounting.live import ask_sacct, ask_schedd
+from kuntur.app.accounting_unlogged import take_unlogged
 from kuntur.app.config import Config
 from kuntur.app.layout import Layout
 from kuntur.core.errors import BadInputError
@@ -64,6 +65,7 @@ class Books:
 
     def _ingest_own(self, intake: Intake) -> None:
         layout, formats, frontend = self._layout, self.formats, self._config.frontend
+        began = time.time()
         for folder in (
             layout.gateway / "state" / usage_log.FOLDER,
             layout.role("factory") / usage_log.FOLDER,
@@ -72,6 +74,7 @@ class Books:
                 usage_log.keep(folder)
             if folder.exists():
                 take_path(intake, formats, folder)
+        take_unlogged(intake, formats, layout, began)
         pools = replace(formats, pool_vo=frontend.vo if frontend else "")
         for spool in sorted(layout.condor.glob("spool*")):
             take_path(intake, pools, spool / "history", may_be_missing=True)
