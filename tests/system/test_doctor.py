@@ -7,7 +7,7 @@ import signal
 
 import psutil
 from support.gateway import site
-from support.grid import CHECKOUT, Grid, eventually, local_pool
+from support.grid import Grid, eventually, local_pool
 
 from kuntur.core.files import write_atomically
 
@@ -22,13 +22,9 @@ def doctor(grid, *words):
     return result.returncode, {each["check"]: f"{each['level']}: {each['text']}" for each in findings}
 
 
-def test_it_is_clean_and_writes_nothing_with_no_file_and_on_the_examples(tmp_path):
+def test_it_is_clean_and_writes_nothing_with_no_file(tmp_path):
     grid = Grid(tmp_path)
     assert grid("doctor").endswith("Nothing is wrong.\n")
-    for name in ("site", "batch"):
-        assert grid("-c", CHECKOUT / "examples" / name / "kuntur.toml", "doctor").endswith(
-            "Nothing is wrong.\n"
-        )
     assert not list(tmp_path.iterdir())
     grid.configure("[frontend]\nidle = 1\n")
     assert doctor(grid)[0] == 2

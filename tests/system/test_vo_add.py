@@ -125,6 +125,7 @@ def test_htcondor_charges_the_group(vo, open_folder, issuer):
         config = site(queue=f'kind = "htcondor"\n{pool.toml}', rest=QUIET)
         with contextlib.closing(Site(open_folder / "site", config)) as gateway:
             assert added(gateway, vo, *issuer.options, "--project", "group_astro")["proved"]
+            assert "htcondor answers, with" in gateway("doctor", "--timeout", "30s")
             assert "group_astro" in pool("condor_q", "-allusers", "-af", "AcctGroup") + pool(
                 "condor_history", "-af", "AcctGroup"
             )

@@ -120,7 +120,7 @@ def add(
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         lines = carry_out(context, wish.name, plan, new, after, credentials, 0 if no_test else timeout, tell)
         report |= {"applied": True, "proved": not no_test, "invitation": lines}
-        out(f"\n{wish.name} is taken on{', untested' if no_test else ', and works'}.")
+        out(f"\n{wish.name} is taken on{', untested' if no_test else ', and passed the tests above'}.")
         if plan.clients and not credentials and not no_test:
             out("No credential of its own was tried; --token-file or --proxy does that.")
         if plan.serves_frontend and not lines:
