@@ -5,10 +5,14 @@ import json
 import os
 import subprocess
 import sys
+import time
+from dataclasses import asdict
 from pathlib import Path
 
 import psutil
 
+from kuntur.app.layout import Layout
+from kuntur.app.status import status_of
 from kuntur.core.waiting import wait_until
 
 COMMAND = Path(sys.executable).with_name("kuntur")
@@ -18,8 +22,18 @@ PATIENCE = int(os.environ.get("KUNTUR_TEST_PATIENCE", "90"))
 
 def eventually(condition, timeout=PATIENCE):
     """Its first true value."""
-    values = []
-    assert wait_until(lambda: values.append(condition()) or values[-1], timeout), f"not within {timeout} s"
+    values, cost = [], [0.0]
+
+    def holds():
+        time.sleep(
+            min(cost[0], 1)
+        )  # a dear condition, asked without a pause, takes the cores from what it awaits
+        began = time.monotonic()
+        values.append(condition())
+        cost[0] = time.monotonic() - began
+        return values[-1]
+
+    assert wait_until(holds, timeout), f"not within {timeout} s"
     return values[-1]
 
 
@@ -107,16 +121,26 @@ class Grid:
     def history(self, cluster):
         return self.ads("condor_history", cluster)
 
+    def _status(self):
+        """For conditions. The command would spend twenty times as long on starting as on this."""
+        if (
+            self.command != [COMMAND]
+            or not (self.state / "instance.json").exists()
+            or (self.record["config"]["frontend"] or {}).get("factories")
+        ):
+            return self.json("status")
+        return asdict(status_of(Layout(self.state.resolve())))
+
     def pilots(self, entry=None):
         """Queued and running."""
-        entries = [each for each in self.json("status")["entries"] if entry in (None, each["name"])]
+        entries = [each for each in self._status()["entries"] if entry in (None, each["name"])]
         return sum(each["queued"] for each in entries), sum(each["running"] for each in entries)
 
     def ended_pilots(self):
-        return self.json("status")["last_pilots"]
+        return self._status()["last_pilots"]
 
     def pid(self, name):
-        status = self.json("status")
+        status = self._status()
         return next(
             (each["pid"] for each in status["services"] + status["daemons"] if each["name"] == name), None
         )

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import click
 
 from kuntur.app import lifecycle
+from kuntur.app.config import read_tables
 from kuntur.app.daemons_role import daemons_problems
 from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout, instances_folder
@@ -22,7 +23,7 @@ from kuntur.core.waiting import wait_until
 
 
 @contextlib.contextmanager
-def _not_halfway() -> Iterator[None]:
+def not_halfway() -> Iterator[None]:
     """The first Ctrl-C waits until the block is done, for a running instance must not be left stopped."""
 
     def restore() -> None:
@@ -53,14 +54,14 @@ def ensure_up(context: Context, *, afresh: bool = False) -> tuple[Instance, bool
                 return instance, False
             why = "The configuration has changed" if lifecycle.is_whole(layout) else "A part of it has ended"
             say(f"{why}: restarting. Pilots and jobs carry on.")
-        with progress_bar() as progress, _not_halfway() if master else contextlib.nullcontext():
+        with progress_bar() as progress, not_halfway() if master else contextlib.nullcontext():
             return lifecycle.start(layout, config, context.config_file, progress, say), not master
 
 
 def revoke_and_restart(context: Context, identity: str) -> None:
     """Only a collector that restarts forgets those whom it has let in."""
     config, layout = context.config, context.layout
-    with lifecycle.exclusively(layout), progress_bar() as progress, _not_halfway():
+    with lifecycle.exclusively(layout), progress_bar() as progress, not_halfway():
         lifecycle.start(
             layout, config, context.config_file, progress, say, lambda: revoke(layout.revoked, identity)
         )
@@ -129,14 +130,20 @@ def restart(context: Context) -> None:
 @click.pass_obj
 def reload(context: Context) -> None:
     """Apply a changed configuration, and lose no work. If the new one is bad, the old one stays in force."""
-    context.insist_on_running()
-    layout = context.layout
+    layout, before = context.layout, context.require_running().config
     try:
-        with lifecycle.exclusively(layout), progress_bar() as progress, _not_halfway():
+        file = context.config_file
+        if file and not read_tables(file) and not lifecycle.runs_with(layout, context.config):
+            raise BadInputError(f"{file} holds no setting. If that is meant, `kuntur restart` takes it.")
+        with lifecycle.exclusively(layout), progress_bar() as progress, not_halfway():
             lifecycle.start(layout, context.config, context.config_file, progress, say, may_end_jobs=False)
     except BadInputError as error:
         raise BadInputError(f"{error}\nThe instance runs on as it was.") from None
     say("The configuration is in force.")
+    if gone := [
+        f"[{name}]" for name in before.sections if getattr(before, name) and not getattr(context.config, name)
+    ]:
+        say(f"warning: it no longer has {', '.join(gone)}")
 
 
 @click.command()

@@ -10,7 +10,7 @@ from kuntur.app.layout import Layout
 from kuntur.auth.expiry import claims_of
 from kuntur.cli.context import Context
 from kuntur.cli.entry_add import rewrite
-from kuntur.cli.lifecycle import _not_halfway
+from kuntur.cli.lifecycle import not_halfway
 from kuntur.cli.output import progress_bar, say
 from kuntur.core.accounts import account_exists
 from kuntur.core.errors import BadInputError, KunturError
@@ -62,7 +62,7 @@ def carry_out(
 
 
 def _reload(layout: Layout, config: Config, file: Path | None) -> Instance:
-    with lifecycle.exclusively(layout), progress_bar() as progress, _not_halfway():
+    with lifecycle.exclusively(layout), progress_bar() as progress, not_halfway():
         running = lifecycle.runs_with(layout, config)
         return running or lifecycle.start(layout, config, file, progress, say, may_end_jobs=False)
 
