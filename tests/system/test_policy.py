@@ -60,6 +60,22 @@ def user(pool):
     return pool.queue()
 
 
+@pytest.fixture(scope="module", autouse=True)
+def begun(pool, user):
+    """Jobs that take their time, and run while the first tests only queue theirs."""
+    user("condor_release", pool.earlier)
+    (user.folder / "node.sub").write_text('executable = /bin/true\n+JobFlavour = "longlunch"\nqueue\n')
+    (user.folder / "flow.dag").write_text("JOB only node.sub\n")
+    return {
+        "dag": int(user("condor_submit_dag", "flow.dag").split("to cluster ")[1].partition(".")[0]),
+        "unfilled": user.submit(
+            f"{FACTORY}universe = local\narguments = 0\n+MaxRuntime = $(time)",
+            'queue time from (\n9\n"$$([9])"\n)',
+        ),
+        "rerun": user.submit("+MaxRuntime = 5\narguments = 2\non_exit_remove = NumJobStarts > 2"),
+    }
+
+
 def ended(user, cluster, expression):
     return eventually(lambda: user.values(cluster, expression, "condor_history"))[0]
 
@@ -100,6 +116,9 @@ def test_the_schedd_sets_the_run_time(user, lines, seconds):
         ("+JobFlavour = workday", "+JobFlavour = workday is not a flavour here"),
         ('+JobFlavour = "QDate"\n+MaxRuntime = 5', "is not a flavour"),
         ("+JobFlavour = 3", "is not a flavour"),
+        ('+JobFlavour = {"workday"}', "is not a flavour"),
+        ('universe = local\n+MaxRuntime = "$$([60])"', "known at submission"),
+        ('request_memory = "2GB"', "without quotes"),
         ("+MaxRuntime = 604801", "as in +MaxRuntime = 604800"),
         ('+MaxRuntime = "3600"', "without quotes"),
         ("+MaxRuntime = 0", "from 1 to 604800"),
@@ -166,6 +185,12 @@ def test_what_an_expression_reads_cannot_be_edited_to_any_effect(user):
     assert user.values(cluster, facts) == [f"90 2 4096 {40 * 1024**2} licence physics.{user.account.name}"]
 
 
+def test_a_request_that_is_an_expression_can_be_raised_within_the_unit(user):
+    cluster = user.submit(f"{HOLD}+Wanted = 500\nrequest_memory = Wanted")
+    assert user.can_edit(cluster, "Wanted", 1500)
+    assert user.values(cluster, "RequestMemory") == [1500]
+
+
 def test_the_default_requests_grow_only_as_far_as_the_unit(user):
     cluster = user.submit(HOLD)
     for usage, request in ((500, 500), (10**8, 2048)):
@@ -209,13 +234,13 @@ def test_each_job_of_a_cluster_is_judged_by_itself(user, lines):
 
 
 def test_a_cluster_that_the_schedd_makes_is_refused_at_once_if_its_first_job_is(user):
-    for lines in (
-        '+JobFlavour = "forever"',
-        "+MaxRuntime = 10000000",
-        "request_memory = 9GB",
-        "accounting_group = biology",
+    for lines, reason in (
+        ('+JobFlavour = "forever"', "is not a flavour"),
+        ("+MaxRuntime = 10000000", "from 1 to 604800"),
+        ("request_memory = 9GB", "Set request_cpus = 5"),
+        ("accounting_group = biology", "not in the accounting group"),
     ):
-        user.refusal(HOLD + FACTORY + lines, "queue 5")
+        assert reason in user.refusal(HOLD + FACTORY + lines, "queue 5")
 
 
 @pytest.mark.parametrize(
@@ -253,13 +278,17 @@ def test_jobs_end_by_the_clock_whatever_their_owner_edits(pool, user):
     assert (user.folder / "overrun.log").read_text().count("longer than its MaxRuntime of 3 s") == 3
 
 
-def test_only_the_current_run_counts(user):
-    cluster = user.submit("+MaxRuntime = 5\narguments = 2\non_exit_remove = NumJobStarts > 2")
+def test_a_later_job_that_would_end_the_schedd_is_removed(user, begun):
+    facts = 'join(" ", JobStatus, MaxRuntime ?: "-")'
+    assert eventually(lambda: user.values(begun["unfilled"], facts, "condor_history") == ["4 9", "3 -"])
+
+
+def test_only_the_current_run_counts(user, begun):
+    cluster = begun["rerun"]
     assert ended(user, cluster, 'join(" ", JobStatus, NumJobStarts, RemoteWallClockTime > 5)') == "4 3 true"
 
 
 def test_what_was_there_before_is_untouched(pool, user):
-    user("condor_release", pool.earlier)
     doomed = [user.submit(f"{HOLD}+Doomed = {number}") for number in (1, 2)]
     assert (
         ended(user, pool.earlier, 'join(" ", JobStatus, MemoryProvisioned, AcctGroup ?: "-")') == "4 3072 -"
@@ -267,10 +296,8 @@ def test_what_was_there_before_is_untouched(pool, user):
     assert [ended(user, cluster, "JobStatus * 10 + SiteMark") for cluster in doomed] == [37, 37]
 
 
-def test_dagman_is_untouched_and_its_nodes_are_not(user):
-    (user.folder / "node.sub").write_text('executable = /bin/true\n+JobFlavour = "longlunch"\nqueue\n')
-    (user.folder / "flow.dag").write_text("JOB only node.sub\n")
-    cluster = int(user("condor_submit_dag", "flow.dag").split("to cluster ")[1].partition(".")[0])
+def test_dagman_is_untouched_and_its_nodes_are_not(user, begun):
+    cluster = begun["dag"]
     assert ended(user, cluster, 'join(" ", ExitCode, MaxRuntime ?: "-", AcctGroup ?: "-")') == "0 - -"
     node = user(
         "condor_history", "-constraint", f"DAGManJobId == {cluster}", "-af", "MaxRuntime", "AcctGroup"

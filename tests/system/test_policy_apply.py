@@ -92,6 +92,23 @@ def test_the_admins_default_request_stays(pool):
     assert pool("condor_config_val", "JOB_DEFAULT_REQUESTMEMORY") == "1GB\n"
 
 
+@pytest.mark.parametrize(
+    ("site", "group", "fills"),
+    [
+        ("", {}, 1),
+        ("", {"surplus": False}, 0),
+        ("NEGOTIATOR_INTERVAL = 2 * 5", {}, 0),
+        ("CLAIM_PARTITIONABLE_LEFTOVERS = false", {}, 0),
+    ],
+)
+def test_a_schedd_fills_a_node_itself_where_cycles_are_slow(pool, site, group, fills):
+    (pool.config_d / "site").write_text(
+        f"{site}\nASKED = ($(CLAIM_PARTITIONABLE_LEFTOVERS)) ? 1 : 0\nFILLS = $INT(ASKED)\n"
+    )
+    changes.apply(plan(policy={"groups": {"physics": group}}))
+    assert int(pool("condor_config_val", "-subsystem", "SCHEDD", "FILLS")) == fills
+
+
 def test_a_nodes_new_size_needs_a_restart_and_it_gets_no_rules(pool):
     (pool.config_d / "site").write_text("DAEMON_LIST = master, startd\n")
     planned = plan(policy={}, worker={"cpus": 3})

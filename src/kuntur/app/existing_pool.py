@@ -60,8 +60,8 @@ def existing_tools(config: "Config") -> Tools:
         runtime = Runtime(Path(program).resolve().parent.parent)
     else:
         raise BadInputError(
-            "no instance is running, and an existing pool's condor_config_val is not on the PATH; "
-            "put it there, or set condor.path"
+            "condor_config_val is not on the PATH. For an existing pool, put it there or set condor.path. "
+            "An instance of Kuntur reads its policy when it starts: `kuntur up` or `kuntur restart`"
         )
     places = [named] if (named := os.environ.get("CONDOR_CONFIG")) else _USUAL_FILES
     for place in map(os.path.expanduser, places):

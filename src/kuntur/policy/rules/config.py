@@ -131,9 +131,10 @@ class PolicyConfig(Section):
     groups: dict[Annotated[str, AfterValidator(_group_name)], Group] = Field(default_factory=dict)
     default_groups: dict[User, str] = Field(default_factory=dict)
     """By account, the group for jobs that name none. Default: the first group that has the account."""
-    exact_quotas: bool = True
+    exact_quotas: bool | None = None
     """Whether the negotiator hands out every slot, so that a node gains one job a cycle. With `false` a schedd
-    fills a node at once, and a group may overshoot its quota by that much."""
+    fills a node at once, and a group may overshoot its quota by that much. Default: only if a group has
+    `surplus = false`, or `NEGOTIATOR_INTERVAL` is at most 10 s, as in an instance."""
     shared_folder: ConfigPath | None = None
     """Where group admins' changes are kept, if the schedds and the negotiator are on several hosts."""
 

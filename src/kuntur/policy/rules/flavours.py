@@ -44,6 +44,7 @@ def flavour_knobs(config: PolicyConfig) -> str:
                 for name, seconds in flavours.items()
             ),
             _within(config.max_runtime or max(flavours.values())),
+            _nothing_to_fill_in(),
             locked("MaxRuntime JobFlavour KunturRunStart KunturWalltime MATCH_EXP_MaxRuntime"),
             _overrun(),
         ]
@@ -75,6 +76,14 @@ def _within(longest: int) -> str:
             asked="unparse(MaxRuntime)",
         ),
     )
+
+
+def _nothing_to_fill_in() -> str:
+    """For the universes that are otherwise left alone. The schedd would store the value of a $$() in
+    MATCH_EXP_MaxRuntime, which is locked, and exit when that fails."""
+    has_none = 'stringListSize(strcat("<", unparse(MaxRuntime), ">"), "$") == 1'
+    reason = sentence("MaxRuntime must be a number of seconds that is known at submission.")
+    return check("FixedRuntime", f"JobUniverse =?= 5 || {has_none}", reason, among="true")
 
 
 def _overrun() -> str:

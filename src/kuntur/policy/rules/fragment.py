@@ -8,7 +8,7 @@ from kuntur.policy.host import File, Folder, Fragment, Host
 from kuntur.policy.rules import maps
 from kuntur.policy.rules.config import EVERYONE, PolicyConfig
 from kuntur.policy.rules.flavours import flavour_knobs
-from kuntur.policy.rules.groups import membership_knobs, quota_knobs
+from kuntur.policy.rules.groups import exactness_knobs, membership_knobs, quota_knobs
 from kuntur.policy.rules.line import SOCKET_KNOB
 from kuntur.policy.rules.long_jobs import limit_knobs, long_job_knobs
 from kuntur.policy.rules.roster import Roster
@@ -61,12 +61,13 @@ def _for_schedd(config: PolicyConfig, host: Host) -> Fragment:
         long_job_knobs(config) if config.slot_shares else "",
         membership_knobs() if config.groups else "",
     ]
-    whole = Fragment(groundwork() + "".join(rules) + refusals() if any(rules) else "")
+    last = refusals("MaxRuntime") if config.flavours else refusals()
+    whole = Fragment(groundwork() + "".join(rules) + last if any(rules) else "")
     if config.groups:
         file = host.folder / "groups.map"
         text = maps.map_text(Roster(config).member_map())
-        exact = render({"SCHEDD.CLAIM_PARTITIONABLE_LEFTOVERS": "false"}) * config.exact_quotas
-        whole += Fragment(maps.map_knobs("SCHEDD", maps.GROUPS, file) + exact, {file: File(text)})
+        knobs = maps.map_knobs("SCHEDD", maps.GROUPS, file) + exactness_knobs(config)
+        whole += Fragment(knobs, {file: File(text)})
     return whole
 
 

@@ -8,6 +8,7 @@ from kuntur.policy.rules.terms import IS_PATTERN, change, check, extended, given
 
 # The negotiator takes all before the last dot for the group.
 _CHARGED = 'AcctGroup,".",join("_",split(Owner,"."))'
+_QUICK_CYCLE = 10  # seconds
 
 
 def _own(*preferred: str) -> str:
@@ -57,6 +58,16 @@ def membership_knobs() -> str:
             locked("AccountingGroup AcctGroup AcctGroupUser"),
         ]
     )
+
+
+def exactness_knobs(config: PolicyConfig) -> str:
+    """For the schedd. At one job in each of HTCondor's usual cycles, a wide node would never fill."""
+    if config.exact_quotas is False:
+        return ""
+    knob = "CLAIM_PARTITIONABLE_LEFTOVERS"
+    is_exact = config.exact_quotas or not all(group.surplus for group in config.groups.values())
+    if_slow = f"($({knob})) && ($(NEGOTIATOR_INTERVAL)) > {_QUICK_CYCLE}"
+    return render({f"SCHEDD.{knob}": "false" if is_exact else if_slow})
 
 
 def share_key(group: str) -> str:

@@ -53,13 +53,13 @@ def change(name: str, condition: str, *steps: str) -> str:
     return _transform(name, f"({condition}) && !({IS_PATTERN}) && {_COVERED}", *steps)
 
 
-def check(name: str, condition: str, reason: str) -> str:
+def check(name: str, condition: str, reason: str, among: str = _COVERED) -> str:
     """Anything but true refuses the job. Of several reasons, the first is given."""
     return _transform(
         name,
-        f'({condition}) =!= true && unparse(KunturRefused) != "true" && {_COVERED}',
+        f'({condition}) =!= true && unparse(KunturRefused) != "true" && {among}',
         "SET KunturRefused true",
-        f"EVALSET KunturRefusal {reason}",
+        f'EVALSET KunturRefusal replaceall("[[:space:]]+", {reason}, " ")',  # a list unparses to several lines
     )
 
 
@@ -75,11 +75,12 @@ def groundwork() -> str:
     return knobs + locked("JobUniverse KunturRefused")
 
 
-def refusals() -> str:
+def refusals(*dropped: str) -> str:
     """What comes after them.
 
     A job that the schedd makes later has nobody to be refused to, and would stall its cluster without a word. So
-    it is held and then removed. Meanwhile it cannot start, for it has a $$() that cannot be filled in.
+    it is held and then removed. Meanwhile it cannot start, for it has a $$() that cannot be filled in. It loses
+    the `dropped` attributes, in which the schedd must never meet a $$().
     """
     ended = _transform(
         "RefusedLate",
@@ -88,6 +89,7 @@ def refusals() -> str:
         "SET JobStatus 5",
         "SET HoldReasonCode 26",  # by the system's policy
         "EVALSET HoldReason KunturRefusal",
+        *(f"SET {attribute} undefined" for attribute in dropped),
     )
     return "".join(
         [

@@ -59,7 +59,8 @@ def unit_knobs(unit: Unit) -> str:
     asked = {name: _asked(name, size) for name, size in per_core.items()}
     needed = f"max({{{', '.join(f'ceiling({asked[name]} / {size}.0)' for name, size in per_core.items())}}})"
     fits = " && ".join(
-        f"((Request{name} < RequestCpus * {size}.0) =?= true || {asked[name]} <= RequestCpus * {size}.0)"
+        f"((Request{name} < RequestCpus * {size}.0) =?= true"
+        f" || !isString(Request{name}) && {asked[name]} <= RequestCpus * {size}.0)"
         for name, size in per_core.items()
     )
     rule = (
@@ -75,6 +76,8 @@ def unit_knobs(unit: Unit) -> str:
         most_memory=f"RequestCpus * {unit.memory}",
         most_disk=f"RequestCpus * {unit.scratch}",
     )
+    quoted = sentence("Write request_memory and request_disk without quotes, as in request_memory = 2GB.")
+    refusal = f"isString(RequestMemory) || isString(RequestDisk) ? {quoted} : {refusal}"
     rounds = unit.larger == "round"
     return "".join(
         [
