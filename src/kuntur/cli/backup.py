@@ -24,7 +24,7 @@ def backup(context: Context, target: Path, weekly: bool) -> None:
         target /= f"kuntur-{_DAYS[time.localtime().tm_wday]}.tar.gz"
     elif target.is_dir():
         target /= time.strftime("kuntur-%Y%m%d-%H%M%S.tar.gz")
-    count = backups.back_up(context.layout, target)
+    count = backups.back_up(context.layout, target, say)
     size = format_size(max(target.stat().st_size / 1024**2, 1))
     say(f"Wrote {target}: {plural(count, 'file')}, {size}. It holds the instance's keys, so keep it private.")
 
@@ -41,6 +41,10 @@ def restore(context: Context, file: Path) -> None:
         say(f"It was in {was}. Spooled jobs and a gateway's unfinished ones name that folder, and need it.")
     for copy in sorted(path for path in (root / backups.COPIES).rglob("*") if path.is_file()):
         place = "/" / copy.relative_to(root / backups.COPIES)
-        if not place.is_file() or place.read_bytes() != copy.read_bytes():
-            say(f"{place} {'differs' if place.exists() else 'is missing'}; the backup's is {copy}")
+        try:
+            trouble = "differs" * (place.read_bytes() != copy.read_bytes())
+        except OSError as error:
+            trouble = "is missing" if isinstance(error, FileNotFoundError) else "cannot be read"
+        if trouble:
+            say(f"{place} {trouble}; the backup's is {copy}")
     say("If the instance that it came from still runs, stop that first. Then: kuntur up")
