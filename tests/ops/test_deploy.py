@@ -9,6 +9,10 @@ from support.grid import CHECKOUT, COMMAND
 from support.needs import needs_programs, needs_root
 
 from kuntur.cli.main import main
+from kuntur.core.errors import KunturError
+from kuntur.core.files import write_atomically
+from kuntur.ops.deployment import Deployment
+from kuntur.ops.site import Site
 
 EXAMPLE = (CHECKOUT / "deploy/site.toml").read_text()
 
@@ -49,6 +53,26 @@ def test_each_host_gets_the_sites_layer_then_its_roles_then_its_own(site, tmp_pa
     assert "up to date" in deploy("render", site, out)
 
 
+def test_a_hosts_own_table_counts_above_a_range_that_follows_it(site, tmp_path):
+    site.write_text(EXAMPLE + '[hosts."wn[02-03].example.org"]\nworker.memory = "8GB"\n')
+    deploy("apply", site, "--host", "wn03", "--root", tmp_path, "--yes")
+    assert config_at(tmp_path)["worker"]["memory"] == "500GB"
+
+
+def test_a_unit_that_does_not_start_gives_way_to_the_old_one_which_runs_again(site, tmp_path, monkeypatch):
+    """This systemctl only notes what it is told, and with which unit file."""
+    deploy("apply", site, "--host", "ce", "--root", tmp_path, "--yes")
+    unit, told = tmp_path / "etc/systemd/system/kuntur.service", tmp_path / "told"
+    script = f"#!/bin/sh\necho $1 $(grep -c NEW=1 '{unit}') >>'{told}'\n[ $1 != restart ]\n"
+    write_atomically(tmp_path / "systemctl", script, 0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    site.write_text(EXAMPLE.replace("[site.service]", '[site.service]\nenvironment.NEW = "1"'))
+    assert "--root" in deploy("apply", site, "--host", "ce", "--root", tmp_path, "--start", status=2)
+    with pytest.raises(KunturError, match="runs as before"):
+        Deployment(Site(site), "ce.example.org", tmp_path).apply(start=True)
+    assert told.read_text().splitlines()[-4:] == ["restart 1", "stop 1", "daemon-reload 0", "start 0"]
+
+
 def test_it_shows_the_diff_and_asks_first_and_removes_what_is_gone(site, tmp_path):
     here = ("--host", "CE", "--root", root := tmp_path / "root")
     assert '+kind = "slurm"' in deploy("apply", site, *here, answer="n\n", status=1)
@@ -73,6 +97,7 @@ def test_it_shows_the_diff_and_asks_first_and_removes_what_is_gone(site, tmp_pat
         ("[01-03]", "/../..", "is not a host"),
         ('"/var/backups/kuntur"', '"backups"', "must be a full path"),
         ('"/var/backups/kuntur"', '"/b\\nExecStart=/bin/evil"', "must be one line"),
+        ("[site.service]", '[site]\nroles = ["public"]\n[site.service]', "only a table under [hosts]"),
         ("[roles.public", "[role.public", 'did you mean "roles"'),
     ],
 )

@@ -10,7 +10,7 @@ import click
 
 from kuntur.app.changes import Change
 from kuntur.cli.output import agreed, json_option, say, show, show_json
-from kuntur.core.errors import KunturError
+from kuntur.core.errors import BadInputError, KunturError
 from kuntur.core.units import plural
 from kuntur.ops.deployment import Deployment
 from kuntur.ops.site import Site
@@ -52,6 +52,8 @@ def diff(site: Path, host: str, root: Path, as_json: bool, exit_code: bool) -> N
 @click.option("--start", is_flag=True, help="Then have systemd enable and start it, or reload it if it runs.")
 def apply(site: Path, host: str, root: Path, as_json: bool, yes: bool, start: bool) -> None:
     """Show the diff for this host, ask, and write the files."""
+    if start and root.resolve() != Path("/"):
+        raise BadInputError("--start is for this host's systemd, which does not read the files under --root")
     described = Site(site)
     _write([Deployment(described, described.named(host), root.absolute())], as_json, yes, start=start)
 

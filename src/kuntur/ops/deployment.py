@@ -1,5 +1,6 @@
 """The files that make a host of a site, and telling systemd of them."""
 
+import contextlib
 from pathlib import Path
 
 import tomlkit
@@ -8,7 +9,7 @@ from kuntur.app.changes import Change, changes_for, making
 from kuntur.app.config import Config, validated
 from kuntur.app.unit_config import Service
 from kuntur.core.commands import output_of
-from kuntur.core.errors import BadInputError
+from kuntur.core.errors import BadInputError, KunturError
 from kuntur.ops.site import Site, Tables
 from kuntur.policy.host import File, Folder
 
@@ -72,7 +73,6 @@ class Deployment:
         if not tables:
             raise BadInputError(f"{site.file}: {host} has no role and no settings")
         validated(Config, tables, f"{site.file}: {host}", Path(self._service.config_file).parent)
-        self._root = root
         files = {root / path.lstrip("/"): text for path, text in _texts(tables, self._service).items()}
         folders = {each for path, text in files.items() if text for each in path.parents if not each.exists()}
         states: dict[Path, File | Folder | None] = {folder: Folder() for folder in sorted(folders)}
@@ -80,29 +80,48 @@ class Deployment:
         self.changes: tuple[Change, ...] = changes_for(states)
 
     def apply(self, *, start: bool) -> None:
-        """If the host does not take the new files, it gets the old ones back."""
-        name, has_changed = self._service.name, {change.path.name: change for change in self.changes}
-        timer = f"{name}-backup.timer"
-        if start and timer in has_changed and not has_changed[timer].new:
-            _systemctl("disable", "--now", timer)
-        with making(self.changes):
-            if start:
+        """If the host does not take the new files, it gets the old ones back, and runs as it did."""
+        if not start:
+            with making(self.changes):
+                return
+        unit, timer = f"{self._service.name}.service", f"{self._service.name}-backup.timer"
+        changed = {change.path.name: change for change in self.changes}
+        drops_timer = timer in changed and not changed[timer].new
+        was_active = _succeeds("is-active", unit)
+        verb = "restart" if unit in changed else "reload-or-restart" if changed else "start"
+        try:
+            with making(self.changes):
                 _systemctl("daemon-reload")
-                _systemctl("enable", f"{name}.service")
-                if self._service.backups:
-                    _systemctl("enable", "--now", timer)
-                verb = (
-                    "restart"
-                    if f"{name}.service" in has_changed
-                    else "reload-or-restart"
-                    if self.changes
-                    else "start"
-                )
-                _systemctl(verb, f"{name}.service")
+                try:
+                    _systemctl(verb, unit)
+                except KunturError:
+                    if verb == "restart" or not was_active:
+                        _succeeds("stop", unit)  # or systemd would try again and again
+                    raise
+        except KunturError as error:
+            _succeeds("daemon-reload")
+            outcome = "The host has the files that it had"
+            if was_active:
+                outcome += ", and runs as before" if _succeeds("start", unit) else ", but does not start"
+            raise KunturError(f"{error}\n`journalctl -u {unit}` has the cause. {outcome}.") from None
+        _systemctl("enable", unit)
+        if self._service.backups:
+            _systemctl("enable", "--now", timer)
+        elif drops_timer:
+            _succeeds("stop", timer)
+            _succeeds("reset-failed", timer)
+            Path(_UNITS, "timers.target.wants", timer).unlink(missing_ok=True)
 
 
 def _systemctl(*words: str) -> None:
     output_of(["systemctl", *words], timeout=_PATIENCE + 60)
+
+
+def _succeeds(*words: str) -> bool:
+    with contextlib.suppress(KunturError):
+        _systemctl(*words)
+        return True
+    return False
 
 
 def _texts(tables: Tables, service: Service) -> dict[str, str]:

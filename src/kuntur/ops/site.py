@@ -29,7 +29,12 @@ class Site:
         self.file = file
         self._described = validated(_Description, read_tables(file), file)
         self._layers: dict[str, list[Tables]] = {}
-        for pattern, tables in self._described.hosts.items():
+        shared = {"site": self._described.site} | {f"roles.{k}": v for k, v in self._described.roles.items()}
+        for name, tables in shared.items():
+            if _get(tables, "roles") is not None:
+                raise BadInputError(f"{file}: {name}.roles: only a table under [hosts] can give roles")
+        # What is said of one host counts above what is said of a range, wherever it stands.
+        for pattern, tables in sorted(self._described.hosts.items(), key=lambda each: "[" not in each[0]):
             for host in self._expanded(pattern):
                 self._layers.setdefault(host.lower(), []).append(tables)
                 if len(self._layers) > _MOST_HOSTS:
