@@ -9,6 +9,7 @@ from kuntur.core.commands import output_of
 from support.grid import Grid, eventually
 
 RUNNING, HELD = 2, 5
+NO_WEB = "web.enabled = false\n"  # a service less at each start; it goes before any table
 
 
 def hog(megabytes, then="true"):

@@ -48,6 +48,9 @@ token_file = "central.token"
 [alerts]
 webhook = "{webhook}"
 calm = 1
+
+[web]
+enabled = false
 """
 CENTRAL = """
 [daemons.broken]

@@ -114,7 +114,7 @@ def host(module_folder):
     rare = f'schedule = "0 0 1 {(time.localtime().tm_mon + 5) % 12 + 1} *"'
     alone = f"mkdir {shared}/busy || exit 2; sleep 1; rmdir {shared}/busy"
     with Webhook() as webhook:
-        config = site(doors='["arc", "condor"]') + "[pool]\n"
+        config = site(doors='["arc", "condor"]') + "[pool]\n[web]\nenabled = false\n"
         config += f'[alerts]\nwebhook = "{webhook.url}"\nrecheck = 1\n'
         config += shell_probe("minutely", "id -un; grep CapPrm /proc/self/status", 'schedule = "* * * * *"')
         config += shell_probe("service", f"exit $(cat {shared}/status)", rare)

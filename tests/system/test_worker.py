@@ -7,7 +7,7 @@ import psutil
 import pytest
 from support.grid import Gate, eventually, local_pool
 from support.needs import needs_root
-from support.workers import HELD, RUNNING, Pool, hog
+from support.workers import HELD, NO_WEB, RUNNING, Pool, hog
 
 from kuntur.app.processes import find_processes
 from kuntur.core.accounts import provided_account
@@ -21,6 +21,13 @@ disk = "1GB"
 gpus = 0
 attrs = { Rack = 'a\\b "$(LOG)"', Log = 7 }
 benchmark = { hepscore23 = 14.5, hepspec = 11 }
+"""
+ACCOUNTING = """
+[accounting]
+site = "EXAMPLE"
+benchmark = { type = "hepscore23", per_core = 1 }
+outgoing = "outgoing"
+publish_from = 2020-01-01
 """
 SMALL = "request_memory = 64"
 
@@ -45,12 +52,20 @@ def test_a_file_with_only_a_worker_runs_jobs_and_records_its_benchmark(pool):
     (slot,) = pool.ads("condor_status")
     facts = [slot[name] for name in ("Cpus", "Memory", "Disk", "PartitionableSlot", "Rack", "Log")]
     assert facts == [8, 400, 1024**2, True, 'a\\b "$(LOG)"', 7]
-    assert "1 of 1 job succeeded" in pool("run", pool.job_file("id -un", SMALL))
+    assert "1 of 1 job succeeded" in pool("run", pool.job_file("id -un; sleep 1", SMALL))
     job = pool.finished(1)
     assert pool.output(job).strip() == pool.record["pilots_account"]["name"]
     # As HTCondor-CE's scripts scale a job's times.
     scaled = pool.tool("condor_history", 1, "-af", "MachineAttrApelSpecs0.'HEPSPEC' / 5.5")
     assert float(scaled) == 2
+    (pool.folder / "books.toml").write_text(ACCOUNTING)
+    books = ("-c", "books.toml", "--dir", "books", "accounting")
+    pool(*books, "ingest", pool.tool("condor_config_val", "HISTORY").strip())
+    total = pool.json(*books, "report")["totals"]["allocations"]
+    assert (
+        total["normalised_hours"] == pytest.approx(14.5 * total["core_hours"], rel=0.15)
+        and total["core_hours"]
+    )
 
 
 def test_a_job_over_its_memory_is_held_and_told_but_the_page_cache_is_not_counted(pool, gate):
@@ -100,7 +115,7 @@ def test_a_restart_spares_jobs_unless_the_worker_changes_and_soft_limits_lend_sp
     assert "back to the queue" not in pool("restart")
     assert pool.job(borrower, RUNNING) and first.arrivals == 1
 
-    pool.configure(f'{WORKER}limits = "soft"')
+    pool.configure(f'{NO_WEB}{WORKER}limits = "soft"')
     assert "sends 1 running job back to the queue" in pool("up")
     eventually(lambda: first.arrivals == 2)
     first.open()
@@ -120,7 +135,7 @@ def test_a_restart_spares_jobs_unless_the_worker_changes_and_soft_limits_lend_sp
 
 def test_pilots_are_sent_only_for_what_the_worker_has_no_room_for(open_folder, gate):
     entry = local_pool(entry="max_pilots = 5", rest='[worker]\ncpus = 3\nlimits = "none"')
-    pool = Pool(open_folder / "mixed", entry)
+    pool = Pool(open_folder / "mixed", NO_WEB + entry)
     try:
         pool("up")
         (negotiator,) = find_processes(pool.instance.layout)["negotiator"]
@@ -138,7 +153,7 @@ def test_pilots_are_sent_only_for_what_the_worker_has_no_room_for(open_folder, g
 
 def test_in_a_shared_pool_jobs_run_as_their_owners_but_never_as_a_service(open_folder):
     needs_root("to run jobs as other accounts")
-    pool = Pool(open_folder / "shared", '[pool]\nusers = ["*"]\n[worker]\nlimits = "none"\n')
+    pool = Pool(open_folder / "shared", NO_WEB + '[pool]\nusers = ["*"]\n[worker]\nlimits = "none"\n')
     analyst = provided_account("kuntur-test-analyst", "")
     try:
         pool("up")

@@ -9,7 +9,7 @@ from support.batch_pool import Daemons
 from support.grid import COMMAND, Gate, eventually
 from support.hosts import HUB, WORKER, refuse_inbound, two_hosts
 from support.needs import needs_programs, needs_root
-from support.workers import Pool
+from support.workers import NO_WEB, Pool
 
 from kuntur.auth.idtokens import PILOT_RIGHTS, SigningKey, read_token
 from kuntur.pilot.knobs import ISOLATED, UPDATE_MARK, render
@@ -28,7 +28,7 @@ def hub(module_folder):
     needs_programs("ip", "nft", "nsenter")
     with two_hosts() as (on_hub, on_worker), contextlib.ExitStack() as stack:
         refuse_inbound(on_worker, OPEN_PORT)
-        hub = Pool(module_folder / "hub", POOL, [*on_hub, COMMAND])
+        hub = Pool(module_folder / "hub", NO_WEB + POOL, [*on_hub, COMMAND])
         stack.callback(hub.close)
 
         def node(name, config=NODE):
@@ -52,17 +52,17 @@ def as_cloud_node(hub, tmp_path):
     instance = hub.instance
 
     def run(tool, *words, ad="", socket="?sock=cloud-nodes"):
-        argv = [
-            *hub.on_worker,
-            instance.runtime.program(tool),
-            "-pool",
-            f"{HUB}:{instance.port}{socket}",
-            *words,
-        ]
+        pool = [] if "-address" in words else ["-pool", f"{HUB}:{instance.port}{socket}"]
+        argv = [*hub.on_worker, instance.runtime.program(tool), *pool, *words]
         env = {"CONDOR_CONFIG": str(tmp_path / "config"), "PATH": "/usr/bin:/bin"}
         return subprocess.run(argv, env=env, input=ad, capture_output=True, text=True, timeout=60)
 
     return run
+
+
+def may_not_read(run, *whom, **where):
+    done = run("condor_ping", "-verbose", *whom, "READ", **where)
+    return done.returncode != 0 and 'Received "DENIED"' in done.stdout + done.stderr
 
 
 def test_a_node_joins_with_one_command_works_through_a_restart_and_is_revoked(hub, gate):
@@ -91,7 +91,7 @@ def test_a_node_joins_with_one_command_works_through_a_restart_and_is_revoked(hu
     node("worker", "leave", "--now")
 
 
-def test_a_cloud_node_gets_only_jobs_that_opt_in_whatever_it_says(hub, open_folder):
+def test_a_cloud_node_gets_only_jobs_that_opt_in_whatever_it_says(hub, open_folder, as_cloud_node):
     """Its own settings accept any job, deny that it is in a cloud, and pose as a trusted worker."""
     lies = f"""[condor.settings]
 START = true
@@ -119,6 +119,8 @@ STARTD_ATTRS = "$(STARTD_ATTRS) AuthenticatedIdentity"
         "sky@cloud-nodes."
     )
     assert "+WantExternalCloud = true" in hub("why", plain)
+    (schedd,) = hub.ads("condor_status", "-schedd")
+    assert may_not_read(as_cloud_node, "-address", schedd["MyAddress"]), "even while it runs a job"
 
     leaving = node.start("worker", "leave")
     assert "Waiting for 1 running job" in leaving.stdout.readline()
@@ -147,7 +149,7 @@ def test_a_cloud_nodes_token_adds_its_own_slots_and_touches_no_other(hub, as_clo
         hub.tool("condor_advertise", "UPDATE_STARTD_AD", "ad")
     for socket in ("", "?sock=cloud-nodes"):
         assert as_cloud_node("condor_status", "-any", socket=socket).stdout == ""
-        assert as_cloud_node("condor_ping", "-type", "collector", "READ", socket=socket).returncode != 0
+        assert may_not_read(as_cloud_node, "-type", "collector", socket=socket)
         for name in (trusted, other):
             as_cloud_node("condor_advertise", "UPDATE_STARTD_AD", ad=ad(f'"{name}"', Whose=2), socket=socket)
             as_cloud_node("condor_advertise", "INVALIDATE_STARTD_ADS", ad=ad(f'"{name}"'), socket=socket)
@@ -163,8 +165,6 @@ def test_a_cloud_nodes_token_adds_its_own_slots_and_touches_no_other(hub, as_clo
     as_cloud_node("condor_advertise", "UPDATE_STARTD_AD", ad=ad(f'"slot2@{own[6:]}"', Whose=2))
     eventually(lambda: f"slot2@{own[6:]}" in names())
     assert names() == {trusted: 1, other: 1, f"slot2@{own[6:]}": 2}
-    (schedd,) = hub.ads("condor_status", "-schedd")
-    assert as_cloud_node("condor_ping", "-address", schedd["MyAddress"], "READ").returncode != 0
 
 
 def test_a_node_with_an_open_port_needs_no_broker(hub):
