@@ -1,6 +1,13 @@
 BIN := .venv/bin
 KUNTUR := ../../$(BIN)/kuntur
 
+TEST_PACKAGES := slurmctld slurmd slurm-client munge slurmdbd mariadb-server iproute2 nftables time \
+	nordugrid-arc-client nordugrid-arc-plugins-needed 'nordugrid-arc-plugins-arcrest?' nordugrid-arc-arex voms-clients \
+	xrootd-client xrootd-server xrootd-server-plugins openssh-client openssh-server squid \
+	slapd ldap-utils glue-schema zookeeper krb5-kdc krb5-admin-server krb5-user krb5-pkinit krb5-gss-samples \
+	qemu-system-x86 busybox-static cpio mtools syslinux ansible-core puppet-agent systemd \
+	chromium prometheus 'promtool?' monitoring-plugins-basic zsh fish
+
 .PHONY: install demo test bench docs
 
 install: .venv/installed
@@ -19,13 +26,7 @@ demo: install
 	@echo; echo "The jobs' output, from examples/pool/results:"; cat examples/pool/results/*
 
 test: .venv/installed-dev
-	scripts/debian-packages.sh slurmctld slurmd slurm-client munge iproute2 nftables \
-		nordugrid-arc-client nordugrid-arc-plugins-needed 'nordugrid-arc-plugins-arcrest?' \
-		nordugrid-arc-arex time voms-clients xrootd-client xrootd-server xrootd-server-plugins monitoring-plugins-basic \
-		openssh-client openssh-server squid zsh fish \
-		slurmdbd mariadb-server slapd ldap-utils glue-schema krb5-kdc krb5-admin-server krb5-user krb5-pkinit krb5-gss-samples zookeeper \
-		qemu-system-x86 busybox-static cpio mtools syslinux ansible-core puppet-agent systemd \
-		chromium prometheus 'promtool?'
+	scripts/debian-packages.sh $(TEST_PACKAGES)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
