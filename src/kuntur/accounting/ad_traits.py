@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 
 from kuntur.accounting.attribution import vo_of
-from kuntur.accounting.config import BENCHMARKS
 from kuntur.accounting.job import ALLOCATION, PAYLOAD, FlawError, Source, Traits
+from kuntur.core.benchmarks import BENCHMARKS
 
 # What the schedd must record of a job's machine.
 MACHINE_ATTRIBUTES = ("ApelSpecs", "ApelScaling", "RalScaling")

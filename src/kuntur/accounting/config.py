@@ -6,19 +6,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from kuntur.core.benchmarks import benchmark_among
 from kuntur.core.section import ConfigPath, Line, Name, Section, program_beside_the_file
 from kuntur.core.spelling import unknown
 from kuntur.core.units import Seconds
 
 FORMS = ("jobs", "summaries", "normalised", "sync")
-BENCHMARKS = {"hepscore23": "hepscore23", "hs23": "hepscore23", "hepspec": "hepspec", "hs06": "hepspec"}
-BENCHMARKS |= {"hepscore": "hepscore23", "hepspec06": "hepspec"}
-
-
-def _benchmark_type(name: object) -> str:
-    if (plain := str(name).lower().replace("-", "").strip()) not in BENCHMARKS:
-        raise ValueError(unknown("benchmark", str(name), ("hepscore23", "hepspec")))
-    return BENCHMARKS[plain]
 
 
 def _form(name: object) -> str:
@@ -53,7 +46,7 @@ Command = Annotated[tuple[Line, ...], AfterValidator(program_beside_the_file)]
 class Benchmark(Section):
     """A node of relative strength 1. A node of unknown strength counts as one."""
 
-    type: Annotated[str, BeforeValidator(_benchmark_type)]
+    type: Annotated[str, BeforeValidator(benchmark_among("hepscore23", "hepspec"))]
     """`"hepscore23"` or `"hepspec"` (HS06)."""
     per_core: Level
     """Its score for each core."""

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from kuntur.batch.kinds import shaped
+from kuntur.core.benchmarks import benchmark_among
 from kuntur.core.section import ConfigPath, Count, Line, Name, OrWords, Section
 from kuntur.core.units import Megabytes, Seconds
 
@@ -19,7 +20,7 @@ Collector = Annotated[
 class Benchmark(Section):
     """The strength of a core."""
 
-    type: Annotated[Literal["hepscore23", "hepspec", "si2k"], _Lower]
+    type: Annotated[str, BeforeValidator(benchmark_among("hepscore23", "hepspec", "si2k"))]
     """`hepscore23`, `hepspec` or `si2k`."""
     per_core: Annotated[float, Field(gt=0, allow_inf_nan=False)]
     """Its value for one core."""
