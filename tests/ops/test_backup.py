@@ -1,5 +1,6 @@
 """What a backup holds, of a folder in which jobs write too."""
 
+import io
 import os
 import sqlite3
 import tarfile
@@ -78,6 +79,19 @@ def test_a_backup_replaces_only_a_file(layout, tmp_path):
         with pytest.raises(BadInputError, match=cause):
             backup.back_up(layout, tmp_path / name, pytest.fail)
     assert (tmp_path / "pipe").is_fifo()
+
+
+@pytest.mark.parametrize(("name", "kind"), [("../escaped", tarfile.REGTYPE), ("link", tarfile.SYMTYPE)])
+def test_an_archive_cannot_write_outside_the_instance(tmp_path, name, kind):
+    with tarfile.open(tmp_path / "made.tar.gz", "w:gz") as archive:
+        manifest, member = tarfile.TarInfo("kuntur-backup.json"), tarfile.TarInfo(name)
+        manifest.size = len(text := b'{"format": 1, "folder": "/x"}')
+        member.type, member.linkname = kind, "/"
+        archive.addfile(manifest, io.BytesIO(text))
+        archive.addfile(member, io.BytesIO())
+    with pytest.raises(BadInputError, match="lies outside"):
+        backup.restore(tmp_path / "made.tar.gz", Layout(tmp_path / "state"))
+    assert os.listdir(tmp_path) == ["made.tar.gz"]
 
 
 def test_a_restore_keeps_the_folder_that_it_is_given_for_that_may_be_a_mount_point(layout, tmp_path):

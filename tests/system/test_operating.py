@@ -1,11 +1,9 @@
 """Changing a running instance's file, and bringing an instance back from a backup."""
 
-import io
+import re
 import shutil
 import socket
-import tarfile
 
-import pytest
 from support.grid import eventually, local_pool
 
 HELD = 5
@@ -18,8 +16,10 @@ def test_reload_loses_no_work_and_keeps_the_old_file_if_the_new_is_bad(make_grid
     job = grid.submit(gate.wait)
     eventually(lambda: gate.arrivals)
     frontend = grid.pid("frontend")
-    grid.configure(local_pool(entry="cpu = 3"))
-    assert "runs on as it was" in grid("reload", status=2)
+    no_certificate = local_pool(rest='[web]\ncertificate = "kuntur.toml"\nkey = "kuntur.toml"')
+    for text, cause in ((local_pool(entry="cpu = 3"), "cpu"), (no_certificate, "in PEM"), ("", "no setting")):
+        grid.configure(text)
+        assert re.search(f"{cause}.*\n.*runs on as it was", grid("reload", status=2))
     assert grid.pid("frontend") == frontend
     # This one passes every check, and then does not start.
     grid.configure(local_pool(rest='[condor.settings]\nSCHEDD = "/bin/false"'))
@@ -68,16 +68,3 @@ def test_a_backup_of_a_running_instance_brings_back_its_queue_records_and_keys(m
     assert grid.states(held) == [HELD]
     grid("exec", "--", "condor_release", held)
     assert eventually(lambda: grid.history(held))[0]["ExitCode"] == 0
-
-
-@pytest.mark.parametrize(("name", "kind"), [("../escaped", tarfile.REGTYPE), ("link", tarfile.SYMTYPE)])
-def test_an_archive_cannot_write_outside_the_instance(make_grid, name, kind):
-    grid = make_grid()
-    with tarfile.open(grid.folder / "made.tar.gz", "w:gz") as archive:
-        manifest, member = tarfile.TarInfo("kuntur-backup.json"), tarfile.TarInfo(name)
-        manifest.size = len(text := b'{"format": 1, "folder": "/x"}')
-        member.type, member.linkname = kind, "/"
-        archive.addfile(manifest, io.BytesIO(text))
-        archive.addfile(member, io.BytesIO())
-    assert "lies outside" in grid("restore", "made.tar.gz", status=2)
-    assert [path.name for path in grid.folder.iterdir()] == ["made.tar.gz"]

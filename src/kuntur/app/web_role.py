@@ -4,8 +4,8 @@ import secrets
 
 from kuntur.app.config import Config
 from kuntur.app.instance import Instance
+from kuntur.app.master_scripts import master_entry, python_script
 from kuntur.app.network import is_own
-from kuntur.app.probes_role import master_entry, python_script
 from kuntur.core.errors import BadInputError
 from kuntur.core.files import private_folder, write_atomically
 
@@ -17,6 +17,15 @@ def check_web(config: Config) -> None:
     for key, file in (("certificate", web.certificate), ("key", web.key)):
         if file and not file.is_file():
             raise BadInputError(f"web.{key}: there is no file {file}")
+    if web.certificate and config.has_web:
+        import ssl  # slow to import
+
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(web.certificate, web.key, password="")
+        except OSError as error:
+            raise BadInputError(
+                f"web.certificate and web.key must be a certificate and its key, in PEM with no password: {error}"
+            ) from None
 
 
 def write_web_token(instance: Instance) -> None:
