@@ -36,8 +36,10 @@ benchmark = {{ type = "hepscore23", per_core = 10 }}
 outgoing = "outgoing"
 publish_from = 2026-01-01
 [probes.odd]
-command = ["/bin/sh", "-c", '''echo "{MARKUP} | 'a\\"b}}'=7"; exit 2''']
+command = ["/bin/sh", "-c", '''echo "{MARKUP} | 'a\\"b}}'=7 free=58000000000B"; exit 2''']
 schedule = "0 0 1 1 *"
+[daemons.idler]
+command = ["/bin/sleep", "1000"]
 """
 MANY = "".join(f'[factory.entries.far{n}]\nkind = "local"\nmax_pilots = 0\n' for n in range(70))
 
@@ -137,7 +139,7 @@ def test_the_api_answers_as_its_description_says(grid):
         ("/api/logs/..%2F..%2Fsecrets%2Fweb.token", 404, "no such route"),
         ("/api/pilots?limit=0", 400, "limit"),
         ("/api/pilots?limt=5", 400, "limt"),
-        ("/api/jobs/99", 400, "there is no job 99"),
+        ("/api/jobs/99", 404, "there is no job 99"),
         ("/api/accounting?month=soon", 400, "no month"),
     ]:
         reply = grid.api.get(path)
@@ -189,6 +191,8 @@ def test_the_overview_leads_with_what_needs_attention_and_each_page_follows_from
     tab.page.wait_for_selector(".timeline")
     assert "Core-hours" in tab.go("accounting?by=user")
     assert MARKUP in tab.go("probes/odd")
+    assert tab.page.inner_text(".chart:last-child .scale").split() == ["60G", "30G", "0"]
+    assert re.search(r"daemon-idler\s+healthy", tab.go("services"))
     assert "working" in tab.go("services/factory")
     assert "no record of a pilot" in tab.go("pilots/none")
 
@@ -236,9 +240,9 @@ def test_status_watch_redraws_a_terminal(grid):
     ) as watch:
 
         def frames():
-            while select.select([screen], [], [], 0.1)[0]:
+            if select.select([screen], [], [], 0.1)[0]:
                 seen.append(os.read(screen, 65536))
-                return b"".join(seen).count(b"ENTRY") > 1
+            return b"".join(seen).count(b"ENTRY") > 1
 
         try:
             eventually(frames)

@@ -29,6 +29,10 @@ _MOST_LOOKED_AT = 50
 _FULL = "{} already runs as many jobs as MAX_JOBS_RUNNING allows, so more pilots would not help"
 
 
+class NoSuchJobError(BadInputError):
+    """No schedd has it."""
+
+
 class Inquiry:
     def __init__(self, instance: Instance) -> None:
         self.config = instance.config.require_frontend()
@@ -161,4 +165,4 @@ def _find(job: str, schedds: list[Schedd], constraint: str, facts: Sequence[str]
             return found[0]
         if problems:
             raise KunturError(f"found no job {job}, but could not ask everywhere: {'; '.join(problems)}")
-    raise BadInputError(f"there is no job {job}, in the queue or in its history")
+    raise NoSuchJobError(f"there is no job {job}, in the queue or in its history")

@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from kuntur.app.daemons_role import service_of
 from kuntur.app.instance import Instance
 from kuntur.gateway.audit import Audit
 
@@ -21,7 +22,9 @@ _FIRST_READ = 256 * 1024
 
 def log_files(instance: Instance) -> dict[str, Path]:
     layout = instance.layout
-    files = {role: layout.log_of(role) for role in instance.services}
+    files = {
+        role: layout.log_of(role) for role in (*instance.services, *map(service_of, instance.config.daemons))
+    }
     files |= {name: layout.logs / file for name, file in _DAEMON_LOGS.items()}
     if instance.config.gateway:
         prefix = "gateway-" if instance.config.has_collector else ""

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from kuntur.app.daemons_role import reports, service_of
 from kuntur.app.logs import last_lines, log_files
 from kuntur.app.status import Status
 from kuntur.core.spelling import unknown
@@ -46,6 +47,8 @@ class Service:
     name: str
     pid: int | None
     has_log: bool
+    state: str
+    note: str = ""
 
 
 @route("/api/status")
@@ -120,11 +123,21 @@ def entry(sources: Sources, name: Word) -> EntryPage:
 
 @route("/api/services")
 def services(sources: Sources) -> list[Service]:
-    """Kuntur's services, and then HTCondor's daemons. One that does not run has no pid."""
+    """Kuntur's services, the supervised daemons, and then HTCondor's. One that does not run has no pid."""
     found, logs = sources.picture().status, log_files(sources.instance)
-    pids: dict[str, int | None] = dict.fromkeys(sources.instance.services)
+    supervised = {service_of(name): report for name, report in reports(sources.instance).items()}
+    pids: dict[str, int | None] = dict.fromkeys([*sources.instance.services, *supervised])
     pids |= {each.name: each.pid for each in (*found.services, *found.daemons)}
-    return [Service(name, pid, name in logs) for name, pid in pids.items()]
+    rows = []
+    for name, pid in pids.items():
+        if (report := supervised.get(name)) and (
+            pid or not report.pid
+        ):  # else it was killed, and could not say
+            note = report.summary or report.last_failure
+            rows.append(Service(name, report.pid, name in logs, report.state, note))
+        else:
+            rows.append(Service(name, pid, name in logs, "running" if pid else "stopped"))
+    return rows
 
 
 @route("/api/logs/{name}")

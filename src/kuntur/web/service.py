@@ -6,7 +6,6 @@ import logging
 import select
 import socket
 import sqlite3
-import ssl
 import subprocess
 import sys
 import threading
@@ -26,18 +25,13 @@ log = logging.getLogger(__name__)
 
 _SAMPLE_EVERY = 30
 _RESTART_PAUSE = 1
+_LONGEST_WAIT = 30  # for a thread
+_OF_SCHEDDS = "/api/jobs"  # these have threads of their own, for a schedd may hang
 
 
 class Web:
     def __init__(self, instance: Instance) -> None:
         self._instance, config = instance, instance.config.web
-        if config.certificate:
-            try:
-                ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(
-                    config.certificate, config.key, password=""
-                )
-            except OSError as error:
-                raise KunturError(f"web.certificate and web.key cannot be used: {error}") from None
         self._listener = socket.create_server((config.listen, instance.dashboard_port))
         self._loading, self._writing = threading.Lock(), threading.Lock()
         self._sample_soon = threading.Event()
@@ -70,28 +64,33 @@ class Web:
             time.sleep(_SAMPLE_EVERY - (time.time() - 1) % _SAMPLE_EVERY)
 
     def _keep_a_server(self) -> None:
-        config, number = self._instance.config.web, self._listener.fileno()
-        words = [number, self._instance.layout.web_token, config.certificate or "", config.key or ""]
+        config, listener = self._instance.config.web, self._listener.fileno()
+        words = [listener, self._instance.layout.web_token, config.certificate or "", config.key or ""]
         argv = [sys.executable, "-P", "-m", "kuntur.web.server", *map(str, words)]
-        with ThreadPoolExecutor(8) as threads:
+        with ThreadPoolExecutor(8) as threads, ThreadPoolExecutor(8) as for_schedds:
             while select.select([self._listener], [], []):
                 self._sample_soon.set()
                 pipe = subprocess.PIPE
                 with (
-                    contextlib.suppress(OSError),
-                    subprocess.Popen(argv, pass_fds=[number], stdin=pipe, stdout=pipe, text=True) as server,
+                    contextlib.suppress(OSError, ValueError),  # it may die in the middle of a line
+                    subprocess.Popen(argv, pass_fds=[listener], stdin=pipe, stdout=pipe, text=True) as server,
                 ):
                     for line in server.stdout or ():
-                        threads.submit(self._reply, server.stdin, *json.loads(line))
+                        number, path, query = json.loads(line)
+                        pool = for_schedds if path.startswith(_OF_SCHEDDS) else threads
+                        pool.submit(self._reply, server.stdin, time.monotonic(), number, path, query)
                 log.warning("the HTTP server has ended; the next call starts another")
                 time.sleep(_RESTART_PAUSE)
 
-    def _reply(self, server: IO[str] | None, number: int, path: str, query: Mapping[str, str]) -> None:
-        sources = self._sources
+    def _reply(
+        self, server: IO[str] | None, asked: float, number: int, path: str, query: Mapping[str, str]
+    ) -> None:
         with self._loading:
             from kuntur.web import api, metrics, overview, records, work  # noqa: F401  # each adds its routes
         try:
-            reply = (200, *api.answer(sources, path, query))
+            if time.monotonic() - asked > _LONGEST_WAIT:
+                raise KunturError("the service is busy; try again")
+            reply = (200, *api.answer(self._sources, path, query))
         except Exception as error:  # one question must not stop the rest
             status = (
                 404

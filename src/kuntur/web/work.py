@@ -164,8 +164,13 @@ def jobs(
 @route("/api/jobs/{id}")
 def job(sources: Sources, id: Word, schedd: Word = "") -> JobPage:
     """One job, with the answer of `kuntur why`."""
+    from kuntur.app.inquiry import NoSuchJobError  # slow to import
+
     with sources.asking:
-        home, ad = sources.inquiry.find(id, schedd or None, _JOB_FACTS)
+        try:
+            home, ad = sources.inquiry.find(id, schedd or None, _JOB_FACTS)
+        except NoSuchJobError as error:
+            raise NotFoundError(str(error)) from None
         answer = sources.inquiry.why(job_id(ad), home.name)
     row, moments = (
         _job_row(home, ad),
@@ -183,6 +188,8 @@ def job(sources: Sources, id: Word, schedd: Word = "") -> JobPage:
 
 @contextmanager
 def _gateway_records(sources: Sources) -> Iterator[Records]:
+    if not sources.instance.config.gateway:
+        raise NotFoundError("the configuration has no [gateway] section")
     premises = sources.instance.gateway_premises
     # Opened first by another account, the store's side files would be that account's.
     if not premises.database.with_name(f"{premises.database.name}-wal").exists():

@@ -1,6 +1,6 @@
 // Lines or stacked areas over time. The plot stretches to its box; its labels are HTML, and do not.
 
-import { h, moment, number, svg } from "./parts.js";
+import { compact, h, moment, number, svg } from "./parts.js";
 
 const WIDTH = 1000, HEIGHT = 100;
 
@@ -49,7 +49,8 @@ export function chart(title, { since, until, step, times }, lines, stacked = fal
   function onpointermove(event) {
     const box = event.currentTarget.getBoundingClientRect();
     const time = since + ((event.clientX - box.left) / box.width) * (until - since);
-    point(times.findLastIndex((each) => each <= time + step / 2));
+    const distances = times.map((each) => Math.abs(each - time));
+    point(distances.indexOf(Math.min(...distances)));
   }
   function onkeydown(event) {
     const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
@@ -61,7 +62,7 @@ export function chart(title, { since, until, step, times }, lines, stacked = fal
     h("figcaption", {}, h("h2", {}, title), when),
     h("ul", {}, lines.map(([label, , colour], n) => h("li", { class: colour }, figures[n], ` ${label}`))),
     h("div", { class: "plot" },
-      h("div", { class: "scale", "aria-hidden": true }, [top, (top + floor) / 2, floor].map((each) => h("span", {}, number(each, 1)))),
+      h("div", { class: "scale", "aria-hidden": true }, [top, (top + floor) / 2, floor].map((each) => h("span", {}, compact(each, 1)))),
       svg("svg", {
         viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", role: "img", tabindex: 0, "data-key": title,
         "aria-label": `${title} over time; the arrow keys read its values`,

@@ -32,7 +32,7 @@ export const LISTS = {
       ["Entry", (row) => link("entries", row.entry)],
       ["Node", (row) => row.host, "minor"],
       ["Submitted", (row) => ago(row.submitted), "minor"],
-      ["Jobs", (row) => number(row.jobs), "number minor"],
+      ["Jobs ended", (row) => number(row.jobs), "number minor"],
       ["Core-hours used", (row) => meter(row.used_core_hours, row.used_core_hours + row.wasted_core_hours), "minor"],
       ["Note", (row) => row.reason, "note minor"],
     ],

@@ -69,7 +69,7 @@ async function content(name, id, query, whole) {
     if (!page) throw Object.assign(new Error("there is no such page"), { status: 404 });
     return await page(get, decodeURIComponent(id ?? ""), Object.fromEntries(new URLSearchParams(query)), whole);
   } catch (error) {
-    if (!error.status || error.status === 401) throw error;
+    if (!(error.status || error instanceof URIError) || error.status === 401) throw error;
     return ["Not shown", card(null, h("h1", {}, "This cannot be shown"), h("p", { class: "answer" }, sentence(error.message)))];
   }
 }

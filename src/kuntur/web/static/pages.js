@@ -118,7 +118,7 @@ async function pilot(get, id, _, whole) {
     row.reason && card(null, h("p", { class: "answer" }, sentence(row.reason))),
     columns(card("Timeline", timeline(steps)), card("Facts", facts({
       Entry: link("entries", row.entry), VO: row.vo, Group: row.group, Node: row.host, Cores: row.cpus || "",
-      "Jobs run": row.jobs, "Core-hours used": number(row.used_core_hours, 2), Wasted: number(row.wasted_core_hours, 2),
+      "Jobs ended": row.jobs, "Core-hours used": number(row.used_core_hours, 2), Wasted: number(row.wasted_core_hours, 2),
     }), row.phase === "running" && whole.pages.includes("jobs") && more(address("#/jobs", { q: `kuntur-${id}@` }), "Its running jobs"))),
     card("Log", log(text, "The pilot has sent no log.")),
   ];
@@ -210,7 +210,7 @@ async function probe(get, name) {
 
 const services = async (get) => ["Services", heading("Services"), card(null, table([
   ["Name", (row) => (row.has_log ? link("services", row.name) : row.name)],
-  ["State", (row) => badge(row.pid ? "running" : "stopped")], ["Process", (row) => row.pid, "number"],
+  ["State", (row) => badge(row.state)], ["Process", (row) => row.pid, "number minor"], ["Note", (row) => row.note, "text"],
 ], await get("api/services")))];
 
 const serviceLog = async (get, name) =>

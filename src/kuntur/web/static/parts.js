@@ -15,6 +15,11 @@ export const svg = (tag, attributes = {}, ...children) =>
 
 export const number = (value, digits = 0) =>
   value == null ? "–" : value.toLocaleString("en", { maximumFractionDigits: digits });
+const PREFIXES = ["", "k", "M", "G", "T", "P", "E"];
+export function compact(value, digits) {
+  const power = Math.abs(value) >= 1e4 ? Math.min(Math.floor(Math.log10(Math.abs(value)) / 3), PREFIXES.length - 1) : 0;
+  return power ? number(value / 1000 ** power, 1) + PREFIXES[power] : number(value, digits);
+}
 export const percent = (share) => (share == null || Number.isNaN(share) ? "–" : `${Math.round(100 * share)}%`);
 export const size = (mb) => (mb >= 1024 ? `${number(mb / 1024, 1)} GB` : `${number(mb)} MB`);
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
@@ -39,10 +44,10 @@ export const link = (page, id, query) =>
   id && h("a", { href: address(`#/${page}/${encodeURIComponent(id)}`, query) }, id);
 
 const TONES = {
-  good: "ok working running done completed finished",
+  good: "ok healthy working running done completed finished",
   bad: "critical failing failed stopped",
-  warn: "warning held lost down",
-  info: "waiting queued idle submitting queuing accepted preparing finishing",
+  warn: "warning unhealthy held lost down",
+  info: "starting stopping waiting queued idle submitting queuing accepted preparing finishing",
 };
 
 export function badge(state) {
