@@ -1,11 +1,17 @@
 """Scripts in virtual machines, as jobs on a pilot."""
 
 import json
+import tarfile
 
 import pytest
+from click.testing import CliRunner
 from support import tiny_image
 from support.grid import Grid, local_pool
 from support.needs import needs_programs
+
+from kuntur.cli.main import main
+from kuntur.core.errors import BadInputError
+from kuntur.tasks.vm.matrix import Machine, Matrix
 
 INSTALL = """#!/bin/sh
 echo "uid $(id -u), $(cat package/name), [$1]" >/dev/stdout
@@ -65,6 +71,18 @@ def test_one_image_prints_the_scripts_output_and_exits_as_it_did(grid):
     assert (result.stdout, result.returncode) == ("so far\n", 125)
 
 
+def test_earlier_results_are_neither_packed_with_their_parent_nor_lost_when_they_are_the_input(tmp_path):
+    (image := tmp_path / "disk.img").touch()
+    matrix, machine = Matrix(tmp_path / "out", [image]), Machine(1, 256, 10, 60, network=False, kvm=False)
+    submit_file = matrix.prepare(["true"], [tmp_path], machine, [])
+    with tarfile.open(submit_file.with_name("kuntur-work.tar")) as packed:
+        assert packed.getnames() == [tmp_path.name, f"{tmp_path.name}/disk.img", ".kuntur-command"]
+    (built := tmp_path / "out/disk/widget.deb").touch()
+    with pytest.raises(BadInputError, match="another --output"):
+        matrix.prepare(["true"], [built], machine, [])
+    assert built.exists()
+
+
 def test_an_image_that_does_not_boot_is_ended_in_time(grid):
     (grid.folder / "blank.img").write_bytes(bytes(4096))
     (grid.folder / "any.sh").write_text("true\n")
@@ -81,6 +99,9 @@ def test_an_image_that_does_not_boot_is_ended_in_time(grid):
         (("kuntur.toml", "-i", "windows.sh", "--memory", "1 gig"), "unknown unit"),
     ],
 )
-def test_bad_input_is_named(grid, words, cause):
-    (grid.folder / "windows.sh").write_bytes(b"#!/bin/sh\r\ntrue\r\n")
-    assert cause in grid("vm", "run", *words, status=2)
+def test_bad_input_is_named(tmp_path, monkeypatch, words, cause):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "kuntur.toml").touch()
+    (tmp_path / "windows.sh").write_bytes(b"#!/bin/sh\r\ntrue\r\n")
+    result = CliRunner().invoke(main, ["--dir", "state", "vm", "run", *words], catch_exceptions=False)
+    assert (result.exit_code, cause in result.output) == (2, True), result.output

@@ -1,6 +1,7 @@
 """One script on several images: the files of their jobs, and what came back."""
 
 import io
+import os
 import secrets
 import shlex
 import shutil
@@ -8,6 +9,7 @@ import tarfile
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib import resources
 from pathlib import Path
 
@@ -53,7 +55,7 @@ class Matrix:
         self, command: Sequence[str], files: Sequence[Path], machine: Machine, lines: Sequence[str]
     ) -> Path:
         """Returns the submit file. The command's first word is the script, one of the files."""
-        self._clear()
+        self._clear([*self.images.values(), *files])
         shared = self.folder / _MARK
         (seed := shared / "kuntur-seed").mkdir(parents=True)
         ours = resources.files(__package__)
@@ -61,18 +63,24 @@ class Matrix:
         (seed / "meta-data").write_text(f"instance-id: kuntur-{secrets.token_hex(8)}\n")
         (shared / "boot.sh").write_bytes((ours / "boot.sh").read_bytes())
         (shared / "boot.sh").chmod(0o755)
-        _pack(shared / "kuntur-work.tar", command, files)
+        _pack(shared / "kuntur-work.tar", command, files, self.folder)
         for number, (name, image) in enumerate(self.images.items()):
             (self.folder / name).mkdir()
             _link(image, shared / f"image{number}")
         (shared / "vm.sub").write_text(self._submit_text(machine, lines))
         return shared / "vm.sub"
 
-    def _clear(self) -> None:
+    def _clear(self, needed: Sequence[Path]) -> None:
         if self.folder.exists() and any(self.folder.iterdir()) and not (self.folder / _MARK).exists():
             raise BadInputError(f"{self.folder} holds other files; name another folder with --output")
-        for name in (_MARK, *self.images):
-            shutil.rmtree(self.folder / name, ignore_errors=True)
+        old = [self.folder.resolve() / name for name in (_MARK, *self.images)]
+        for file in needed:
+            if any(map(file.resolve().is_relative_to, old)):
+                raise BadInputError(
+                    f"{file} is among the results that this run replaces; name another --output"
+                )
+        for folder in old:
+            shutil.rmtree(folder, ignore_errors=True)
 
     def _submit_text(self, machine: Machine, lines: Sequence[str]) -> str:
         shared = self.folder / _MARK
@@ -141,15 +149,21 @@ def _link(image: Path, link: Path) -> None:
         link.symlink_to(image)
 
 
-def _pack(archive: Path, command: Sequence[str], files: Sequence[Path]) -> None:
-    names = [file.absolute().name for file in files]
+def _unless_named(name: str, member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    return None if member.name == name else member
+
+
+def _pack(archive: Path, command: Sequence[str], files: Sequence[Path], output: Path) -> None:
+    names = [os.path.basename(os.path.abspath(file)) for file in files]
     if twice := [name for name, count in Counter([*names, "results"]).items() if count > 1]:
         raise BadInputError(f'two files would be named "{twice[0]}" in the machine')
     script = shlex.quote(f"./{command[0]}")
     text = f"chmod +x {script} && {shlex.join([f'./{command[0]}', *command[1:]])}\n".encode()
     with tarfile.open(archive, "w", dereference=True) as tar:
         for file, name in zip(files, names, strict=True):
-            tar.add(file, name)
+            # With `--file .`, the images and earlier results would be packed too.
+            inside = os.path.relpath(output.resolve(), file.resolve())
+            tar.add(file, name, filter=partial(_unless_named, f"{name}/{inside}"))
         entry = tarfile.TarInfo(".kuntur-command")
         entry.size = len(text)
         tar.addfile(entry, io.BytesIO(text))
