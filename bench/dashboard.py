@@ -8,28 +8,22 @@ import statistics
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from bench.live import Grid
+from kuntur.app.instance import Instance
+from kuntur.app.layout import Layout
 from kuntur.factory.ledger import Ledger
 from kuntur.factory.records import Failure, Phase, Pilot
 from kuntur.web.history import History
-from kuntur.web.picture import Load
+from kuntur.web.picture import Load, take_picture
 
 TARGET = 3
-ROUNDS = 9
-PAGES = (
-    "",
-    "?span=month",
-    "entries",
-    "entries/site0",
-    "pilots",
-    "pilots/0.0",
-    "jobs",
-    "jobs/1.0",
-    "accounting",
-)
-PAGES += ("probes", "services", "search?q=site0")
+ROUNDS = 5
+LISTS = ("entries", "pilots", "jobs", "accounting", "probes", "services", "search?q=site0")
+PAGES = ("", "?span=month", "entries/site0", "pilots/0.0", "jobs/1.0", *LISTS)
+STEPS = ((30 * 86400, 14400), (7 * 86400, 3600), (86400, 600), (3600, 30))  # so that every span is full
 LIVE_SHARE = 0.2
 
 
@@ -55,7 +49,7 @@ def instance(folder: Path, entries: int, pilots: int) -> Grid:
         records.append(Pilot(f"{n}.0", f"site{n % entries}", "vo", "main", site, at, **facts))
     Ledger(grid.state / "factory/factory.db").add(records)
     history = History(grid.state / "web")
-    for ago in [*range(30 * 86400, 0, -14400), *range(3600, 0, -30)] if pilots > 1 else ():
+    for ago in [each for length, step in STEPS if pilots > 1 for each in range(length, 0, -step)]:
         load = Load(*[1 + math.sin(ago)] * 9)
         history.add(now - ago, load, {f"site{n}": load for n in range(entries)})
     return grid
@@ -65,6 +59,13 @@ def seconds(action) -> float:
     began = time.perf_counter()
     action()
     return time.perf_counter() - began
+
+
+def page_seconds(tab, page: str) -> float:
+    """From nothing, as from a bookmark. The tab is then left empty, so that it does not renew itself."""
+    taken = seconds(lambda: tab.go(page))
+    tab.page.goto("about:blank")
+    return taken
 
 
 def main() -> int:
@@ -78,16 +79,20 @@ def main() -> int:
             grids.append(instance(folder / name, *sizes))
         with browser() as chromium:
             tabs = [visit(chromium, grid) for grid in grids]
-            actions = {
-                f"/{page}": [lambda tab=tab, page=page: tab.load(page) for tab in tabs] for page in PAGES
-            }
-            actions["kuntur status"] = [lambda grid=grid: grid("status") for grid in grids]
+            for tab in tabs:
+                tab.page.goto("about:blank")
+            actions = {f"/{page}": [partial(page_seconds, tab, page) for tab in tabs] for page in PAGES}
+            actions["kuntur status"] = [partial(seconds, partial(grid, "status")) for grid in grids]
             print(f"{'':20}{'empty':>10}{'full':>10}{'ratio':>8}  (median of {ROUNDS}; target {TARGET})")
             for name, pair in actions.items():
-                rounds = [[seconds(action) for action in pair] for _ in range(ROUNDS + 1)][1:]
+                rounds = [[action() for action in pair] for _ in range(ROUNDS + 1)][1:]
                 empty, full = map(statistics.median, zip(*rounds, strict=True))
                 print(f"{name:20}{empty * 1000:7.0f} ms{full * 1000:7.0f} ms{full / empty:8.2f}", flush=True)
                 missed += [name] * (full > TARGET * empty)
+        for grid in grids:
+            taking = partial(take_picture, Instance.load(Layout(grid.state)))
+            median = statistics.median(seconds(taking) for _ in range(ROUNDS))
+            print(f"The picture that all pages share for 2 s, {grid.folder.name}: {median * 1000:.0f} ms")
         print(
             f"A month of history at 500 busy entries: {(grids[1].state / 'web/web.db').stat().st_size / 1e6:.0f} MB"
         )

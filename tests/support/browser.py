@@ -37,12 +37,6 @@ class Tab:
         self.page.wait_for_selector(f'main[data-page="#/{path}"]')
         return self.page.inner_text("main")
 
-    def load(self, path):
-        """From nothing, as from a bookmark."""
-        self.page.goto("about:blank")
-        self.go(path)
-        self.page.goto("about:blank")
-
 
 def visit(chromium, grid, **context):
     link = grid.attempt("web").stdout.strip()
