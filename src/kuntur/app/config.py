@@ -3,32 +3,48 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from pydantic import Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
-from kuntur.accounting.config import AccountingConfig
 from kuntur.app.network import NetworkConfig
-from kuntur.app.pool_config import BuiltinPoolConfig
 from kuntur.app.web_config import WebConfig
-from kuntur.catalog.config import CatalogConfig
 from kuntur.condor.config import CondorConfig
 from kuntur.core.accounts import AccountsConfig
 from kuntur.core.errors import BadInputError
-from kuntur.core.section import Name, Section, plain_key
+from kuntur.core.section import Name, Section, on_demand, plain_key
 from kuntur.core.spelling import odd_character
 from kuntur.core.text_files import text_of
-from kuntur.factory.config import FactoryConfig
 from kuntur.frontend.config import FrontendConfig
-from kuntur.gateway.config import GatewayConfig
-from kuntur.policy.drain.config import DrainConfig
-from kuntur.policy.kerberos.config import KerberosConfig
-from kuntur.policy.rules.config import PolicyConfig
-from kuntur.policy.schedds.config import ScheddsConfig
-from kuntur.policy.worker.config import WorkerConfig
-from kuntur.tasks.daemons.config import DaemonConfig
-from kuntur.tasks.probes.config import AlertsConfig, ProbeConfig
+
+if TYPE_CHECKING:
+    from kuntur.accounting.config import AccountingConfig
+    from kuntur.app.pool_config import BuiltinPoolConfig
+    from kuntur.catalog.config import CatalogConfig
+    from kuntur.factory.config import FactoryConfig
+    from kuntur.gateway.config import GatewayConfig
+    from kuntur.policy.drain.config import DrainConfig
+    from kuntur.policy.kerberos.config import KerberosConfig
+    from kuntur.policy.rules.config import PolicyConfig
+    from kuntur.policy.schedds.config import ScheddsConfig
+    from kuntur.policy.worker.config import WorkerConfig
+    from kuntur.tasks.daemons.config import DaemonConfig
+    from kuntur.tasks.probes.config import AlertsConfig, ProbeConfig
+else:
+    AccountingConfig = on_demand("kuntur.accounting.config:AccountingConfig")
+    BuiltinPoolConfig = on_demand("kuntur.app.pool_config:BuiltinPoolConfig")
+    CatalogConfig = on_demand("kuntur.catalog.config:CatalogConfig")
+    FactoryConfig = on_demand("kuntur.factory.config:FactoryConfig")
+    GatewayConfig = on_demand("kuntur.gateway.config:GatewayConfig")
+    DrainConfig = on_demand("kuntur.policy.drain.config:DrainConfig")
+    KerberosConfig = on_demand("kuntur.policy.kerberos.config:KerberosConfig")
+    PolicyConfig = on_demand("kuntur.policy.rules.config:PolicyConfig")
+    ScheddsConfig = on_demand("kuntur.policy.schedds.config:ScheddsConfig")
+    WorkerConfig = on_demand("kuntur.policy.worker.config:WorkerConfig")
+    DaemonConfig = on_demand("kuntur.tasks.daemons.config:DaemonConfig")
+    AlertsConfig = on_demand("kuntur.tasks.probes.config:AlertsConfig")
+    ProbeConfig = on_demand("kuntur.tasks.probes.config:ProbeConfig")
 
 Model = TypeVar("Model", bound=Section)
 _ROLES = ("frontend", "factory", "gateway", "pool", "worker", "accounting", "catalog", "probes", "daemons")

@@ -2,8 +2,6 @@
 
 import os
 import sys
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from kuntur.app.instance import Instance
@@ -43,23 +41,18 @@ def _serve_gateway(instance: Instance) -> None:
     gateway.finish()
 
 
-def _loaded(layout: Layout) -> Instance:
+def loaded(layout: Layout) -> Instance:
     if instance := Instance.load(layout):
         return instance
     raise KunturError(f"{layout.record} is missing")
 
 
-def serve_role(name: str, layout: Layout, make_role: Callable[[Instance, Alarm], Role]) -> None:
-    log_to(layout.log_of(name))
-    alarm = Alarm()
-    run_service(make_role(_loaded(layout), alarm), alarm, Heartbeat(), layout.ready_file(name).touch)
-
-
 def _serve(name: str, layout: Layout) -> None:
     if name == "gateway":
-        _serve_gateway(_loaded(layout))
-    else:
-        serve_role(name, layout, partial(_role, name))
+        return _serve_gateway(loaded(layout))
+    log_to(layout.log_of(name))
+    alarm = Alarm()
+    return run_service(_role(name, loaded(layout), alarm), alarm, Heartbeat(), layout.ready_file(name).touch)
 
 
 if __name__ == "__main__":

@@ -150,10 +150,12 @@ def reload(context: Context) -> None:
 @click.pass_obj
 def down(context: Context) -> None:
     """Cancel every pilot and stop the instance. Unfinished jobs stay in the queue for its next start."""
+    from kuntur.app.taking_down import take_down  # `up` need not load the factory
+
     was_up = lifecycle.masters_of(context.layout)
     if context.layout.record.exists():
         with lifecycle.exclusively(context.layout):
-            lifecycle.take_down(context.layout)
+            take_down(context.layout)
     else:
         lifecycle.stop(context.layout)  # its folder may have been removed under it
     say("Kuntur is down." if was_up else f"Kuntur is not running in {context.layout.root}")

@@ -1,7 +1,5 @@
 """The kuntur command."""
 
-import atexit
-import gc
 import importlib
 import signal
 import sys
@@ -55,10 +53,6 @@ _COMMANDS = {
     "completion": ("completion", "Print the script for a shell's tab completion."),
 }
 _INTERRUPTED = 128 + signal.SIGINT
-
-# Looking for garbage among the modules, as they load and again at the end, takes a fifth of a short command's time.
-gc.set_threshold(100_000)
-atexit.register(gc.freeze)
 
 
 class _Commands(click.Group):

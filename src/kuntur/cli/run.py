@@ -13,6 +13,7 @@ import click
 from kuntur.app import lifecycle
 from kuntur.app.instance import Instance
 from kuntur.app.submission import Submission
+from kuntur.app.taking_down import take_down
 from kuntur.app.watch import Watch
 from kuntur.cli.context import Context
 from kuntur.cli.lifecycle import ensure_up
@@ -147,7 +148,7 @@ def _stop_if_unused(instance: Instance, submission: Submission | None) -> None:
             if _in_use(instance, but=submission):
                 say("Kuntur stays up: its queue holds other jobs.")
                 return
-        lifecycle.take_down(instance.layout)
+        take_down(instance.layout)
     say("Kuntur is down.")
 
 

@@ -7,6 +7,7 @@ from kuntur.app import lifecycle
 from kuntur.app.config import Config
 from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout
+from kuntur.app.taking_down import take_down
 from kuntur.auth.expiry import claims_of
 from kuntur.cli.context import Context
 from kuntur.cli.entry_add import rewrite
@@ -69,7 +70,7 @@ def _reload(layout: Layout, config: Config, file: Path | None) -> Instance:
 
 def _stop(layout: Layout) -> None:
     with lifecycle.exclusively(layout):
-        lifecycle.take_down(layout)
+        take_down(layout)
 
 
 def _in_force(

@@ -1,6 +1,7 @@
 """The base of every table in kuntur.toml, and the value types that tables share."""
 
 import os
+import pkgutil
 import re
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +12,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainValidator,
     ValidationInfo,
     model_validator,
 )
@@ -36,6 +38,15 @@ class Section(BaseModel):
         if problems:
             raise ValueError("\n".join(problems))
         return dict(zip(keys, table.values(), strict=True))
+
+
+def on_demand(path: str) -> Any:
+    """The type of a table whose model is imported only if the table is there. A host has few of the roles."""
+
+    def validate(table: object, info: ValidationInfo) -> object:
+        return pkgutil.resolve_name(path).model_validate(table, context=info.context)
+
+    return Annotated[Any, PlainValidator(validate)]
 
 
 def plain_key(key: str) -> str:

@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import IO, TYPE_CHECKING
 
-from kuntur.app.instance import Instance
+from kuntur.app.layout import Layout
 from kuntur.core.errors import BadInputError, KunturError
 
 if TYPE_CHECKING:
@@ -30,9 +30,9 @@ _OF_SCHEDDS = "/api/jobs"  # these have threads of their own, for a schedd may h
 
 
 class Web:
-    def __init__(self, instance: Instance) -> None:
-        self._instance, config = instance, instance.config.web
-        self._listener = socket.create_server((config.listen, instance.dashboard_port))
+    def __init__(self, layout: Layout) -> None:
+        self._layout, self._config = layout, layout.recorded("config")["web"]
+        self._listener = socket.create_server((self._config["listen"], layout.recorded("dashboard_port")))
         self._loading, self._writing = threading.Lock(), threading.Lock()
         self._sample_soon = threading.Event()
         threading.Thread(target=self._keep_a_server, daemon=True).start()
@@ -43,9 +43,11 @@ class Web:
 
     @cached_property
     def _loaded(self) -> "Sources":
-        from kuntur.web.sources import Sources  # slow to import, and not needed to start
+        # Slow to import, and not needed to start.
+        from kuntur.app.serve import loaded
+        from kuntur.web.sources import Sources
 
-        return Sources(self._instance)
+        return Sources(loaded(self._layout))
 
     @property
     def _sources(self) -> "Sources":
@@ -64,8 +66,8 @@ class Web:
             time.sleep(_SAMPLE_EVERY - (time.time() - 1) % _SAMPLE_EVERY)
 
     def _keep_a_server(self) -> None:
-        config, listener = self._instance.config.web, self._listener.fileno()
-        words = [listener, self._instance.layout.web_token, config.certificate or "", config.key or ""]
+        config, listener = self._config, self._listener.fileno()
+        words = [listener, self._layout.web_token, config["certificate"] or "", config["key"] or ""]
         argv = [sys.executable, "-P", "-m", "kuntur.web.server", *map(str, words)]
         with ThreadPoolExecutor(8) as threads, ThreadPoolExecutor(8) as for_schedds:
             while select.select([self._listener], [], []):
