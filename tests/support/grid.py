@@ -12,8 +12,10 @@ from pathlib import Path
 import psutil
 
 from kuntur.app.layout import Layout
+from kuntur.app.lifecycle import stop
 from kuntur.app.status import status_of
 from kuntur.core.waiting import wait_until
+from kuntur.factory.ledger import count_pilots
 
 COMMAND = Path(sys.executable).with_name("kuntur")
 CHECKOUT = Path(__file__).parents[2]
@@ -123,13 +125,16 @@ class Grid:
 
     def _status(self):
         """For conditions. The command would spend twenty times as long on starting as on this."""
-        if (
-            self.command != [COMMAND]
-            or not (self.state / "instance.json").exists()
-            or (self.record["config"]["frontend"] or {}).get("factories")
-        ):
-            return self.json("status")
-        return asdict(status_of(Layout(self.state.resolve())))
+        return asdict(status_of(Layout(self.state.resolve()))) if self._is_plain else self.json("status")
+
+    @property
+    def _is_plain(self):
+        """Whether this process can do for it what the command would."""
+        layout = Layout(self.state)
+        far = ((layout.recorded("config") or {}).get("frontend") or {}).get("factories")
+        return (
+            self.command == [COMMAND] and layout.recorded("folder") == str(self.state.resolve()) and not far
+        )
 
     def pilots(self, entry=None):
         """Queued and running."""
@@ -168,6 +173,11 @@ class Grid:
         for process in self._started:
             process.kill()
             process.communicate()
+        ledger = self.state / "factory/factory.db"
+        if self._is_plain and not any(count_pilots(ledger)):
+            stop(Layout(self.state.resolve()))
+            if not any(count_pilots(ledger)):
+                return
         self("down", timeout=150)
 
 

@@ -93,6 +93,7 @@ def test_an_ordinary_user_runs_two_instances_from_a_wheel_and_an_empty_cache(ope
     subprocess.run([*pip, "--python", home / "env/bin/python", *install], check=True)
     become = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"] if os.getuid() == 0 else []
     env = {"HOME": str(home), "XDG_CACHE_HOME": str(home / "cache"), "PATH": "/usr/bin:/bin"}
+    env["PYTHONDONTWRITEBYTECODE"] = ""  # or else each start would compile everything again
     grids = [
         make_grid(None, home / name, command=[*become, home / "env/bin/kuntur"], env=env) for name in "ab"
     ]
