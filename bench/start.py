@@ -111,6 +111,7 @@ def cpu_seconds(processes: set[psutil.Process]) -> dict[psutil.Process, float]:
 
 def idle(seconds: float) -> bool:
     with instance() as grid:
+        eventually((grid.state / "web/web.db").exists)  # the last part to start, after 30 s
         settle()
         processes = grid.processes()
         before = cpu_seconds(processes)
