@@ -1,6 +1,5 @@
 """Apptainer, and images made of this machine's own files."""
 
-import asyncio
 import os
 import re
 import shutil
@@ -8,36 +7,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
-import rattler
-from filelock import FileLock
 
-from kuntur.condor.runtime import cache_folder
-from support.needs import lacking
-
-
-def _from_conda_forge():
-    """Debian has no package of it."""
-    prefix = cache_folder() / "apptainer"
-
-    async def install():
-        packages = await rattler.solve(
-            ["conda-forge"], ["apptainer"], virtual_packages=rattler.VirtualPackage.detect()
-        )
-        await rattler.install(packages, prefix, show_progress=False)
-
-    prefix.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{prefix}.lock"):
-        if not (prefix / ".complete").exists():
-            try:
-                asyncio.run(install())
-            except Exception as error:
-                lacking(f"needs Apptainer, installed or from conda-forge: {error}")
-            (prefix / ".complete").touch()
-    return prefix / "bin/apptainer"
+from support.conda_forge import from_conda_forge
 
 
 def find_apptainer():
-    program = Path(shutil.which("apptainer") or _from_conda_forge())
+    program = Path(shutil.which("apptainer") or from_conda_forge("apptainer") / "bin/apptainer")
     if subprocess.run(["unshare", "--user", "--map-root-user", "--mount", "true"]).returncode:
         pytest.skip("needs user namespaces")
     return program

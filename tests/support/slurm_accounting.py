@@ -7,6 +7,7 @@ import subprocess
 
 from kuntur.core.ports import free_port
 from support import slurm
+from support.conda_forge import from_conda_forge
 from support.grid import eventually
 
 PROGRAMS = (*slurm.PROGRAMS, "slurmdbd", "sacct", "sacctmgr", "mariadbd")
@@ -62,7 +63,13 @@ class AccountedSlurm(slurm.Slurm):
         eventually(self._registered)
 
     def _registered(self):
-        assert self._daemons["slurmdbd"].poll() is None, (self.folder / "slurmdbd.out").read_text()
+        said = self.folder / "slurmdbd.out"
+        if self._daemons["slurmdbd"].poll() is not None and "number of columns (=0)" in said.read_text():
+            # Debian 13's client library, 11.8.9, refuses slurmdbd every result.
+            library = next(from_conda_forge("mariadb-connector-c", "==3.4.8").rglob("libmariadb.so.3"))
+            said.unlink()
+            self._start(["env", f"LD_PRELOAD={library}"], "slurmdbd", "-D")
+        assert self._daemons["slurmdbd"].poll() is None, said.read_text()
         with contextlib.suppress(subprocess.SubprocessError):
             return self("sacctmgr", "--immediate", "add", "cluster", "test") is not None
 
