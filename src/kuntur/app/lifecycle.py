@@ -18,7 +18,6 @@ from kuntur.app.instance import Instance
 from kuntur.app.layout import Layout
 from kuntur.app.pool_knobs import spools
 from kuntur.app.preflight import preflight
-from kuntur.app.probes_role import probes_are_ready
 from kuntur.app.processes import await_end, find_processes, is_alive, masters, send, with_descendants
 from kuntur.app.worker_files import worker_is_ready
 from kuntur.app.worker_life import worker_carries_on
@@ -163,7 +162,7 @@ def _await_ready(instance: Instance, started: dict[Path, psutil.Process]) -> Non
             return False
         if not all(count_jobs(tools, "false") is not None for tools in schedds):
             return False
-        if not (_has_every_schedd(instance) and probes_are_ready(instance) and daemons_are_ready(instance)):
+        if not (_has_every_schedd(instance) and daemons_are_ready(instance)):
             return False
         return not config.worker or worker_is_ready(instance)
 

@@ -80,10 +80,6 @@ def prepare_probes(instance: Instance, ours: str) -> tuple[list[str], dict[str, 
     return ["PROBE_SCHEDD", "PROBES"], settings
 
 
-def probes_are_ready(instance: Instance) -> bool:
-    return not instance.config.has_probe_service or instance.layout.ready_file("probes").exists()
-
-
 def probes_problems(instance: Instance) -> list[str]:
     if not instance.config.has_probe_service:
         return []

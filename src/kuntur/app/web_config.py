@@ -1,11 +1,11 @@
 """The [web] section."""
 
-import ipaddress
 from typing import Self
 
 from pydantic import model_validator
 
 from kuntur.app.network import LOOPBACK, Host, Port
+from kuntur.core.ports import names_loopback
 from kuntur.core.section import ConfigPath, Section
 
 
@@ -27,16 +27,9 @@ class WebConfig(Section):
     def _token_stays_secret(self) -> Self:
         if bool(self.certificate) != bool(self.key):
             raise ValueError("set both certificate and key, or neither")
-        if not (self.certificate or self.listen == "localhost" or _is_loopback(self.listen)):
+        if not (self.certificate or names_loopback(self.listen)):
             raise ValueError(
                 "the login token would cross the network in the clear; set certificate and key, "
                 "or stay on loopback and use ssh -L"
             )
         return self
-
-
-def _is_loopback(address: str) -> bool:
-    try:
-        return ipaddress.ip_address(address).is_loopback
-    except ValueError:
-        return False

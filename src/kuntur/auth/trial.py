@@ -6,7 +6,6 @@ import secrets
 import time
 from collections.abc import Sequence
 from functools import cached_property
-from ipaddress import ip_address
 from pathlib import Path
 from typing import Any, cast
 
@@ -23,6 +22,7 @@ from kuntur.auth.names import slash_form
 from kuntur.auth.trust import hash_of
 from kuntur.core.errors import BadInputError, KunturError
 from kuntur.core.files import private_folder, write_atomically
+from kuntur.core.ports import names_loopback
 
 USER = "guest"
 VO = "trial"
@@ -61,7 +61,7 @@ class Trial:
         private_folder(self._private)
         with self._lock:
             ca = self._ca()
-            hosts = [self._host, *(["localhost", "127.0.0.1"] if _is_loopback(self._host) else [])]
+            hosts = [self._host, *(["localhost", "127.0.0.1"] if names_loopback(self._host) else [])]
             self._certified("host", self._host[-64:], list(dict.fromkeys(hosts)))
             user = self._certified("user", USER)
             self._publish_trust(ca)
@@ -197,10 +197,3 @@ class Trial:
             file.unlink(missing_ok=True)
             write_atomically(note, text)
         return file.exists() and time.time() - file.stat().st_mtime < _DAY / 2
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host == "localhost"

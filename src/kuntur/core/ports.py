@@ -2,6 +2,7 @@
 
 import random
 import socket
+from ipaddress import ip_address
 
 from kuntur.core.errors import KunturError
 
@@ -21,3 +22,11 @@ def free_port(address: str, but: set[int]) -> int:
         if port not in but and is_free(address, port):
             return port
     raise KunturError(f"found no free port on {address}")
+
+
+def names_loopback(host: str) -> bool:
+    """By its spelling alone; no name is looked up."""
+    try:
+        return ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost"

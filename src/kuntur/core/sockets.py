@@ -3,6 +3,7 @@
 import contextlib
 import os
 import socket
+import struct
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,6 +16,12 @@ def address_of(path: Path) -> Iterator[str]:
         yield f"/proc/self/fd/{opened}/{path.name}"
     finally:
         os.close(opened)
+
+
+def peer_uid(connection: socket.socket) -> int:
+    """The account at the other end, by the kernel's word."""
+    _, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    return int(uid)
 
 
 def listen_at(path: Path) -> socket.socket:

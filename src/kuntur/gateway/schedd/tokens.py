@@ -4,9 +4,7 @@ import asyncio
 import base64
 import contextlib
 import json
-import socket
 import sqlite3
-import struct
 import time
 from typing import Any
 
@@ -14,7 +12,7 @@ from kuntur.auth.identity import Identity, NotAuthenticatedError
 from kuntur.condor.ads import Ad
 from kuntur.core.errors import KunturError
 from kuntur.core.files import write_atomically
-from kuntur.core.sockets import listen_at
+from kuntur.core.sockets import listen_at, peer_uid
 from kuntur.gateway.hotline import answer_at
 from kuntur.gateway.schedd.places import Places
 from kuntur.gateway.schedd.register import Register, refused_user, user_of
@@ -37,8 +35,7 @@ class Tokens:
 
     async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.closing(writer), contextlib.suppress(OSError, ValueError):
-            peer = writer.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-            if struct.unpack("3I", peer)[1] == self._works.premises.condor_account.uid:
+            if peer_uid(writer.get_extra_info("socket")) == self._works.premises.condor_account.uid:
                 try:
                     await reader.readexactly(_LONGEST)
                 except asyncio.IncompleteReadError as whole:

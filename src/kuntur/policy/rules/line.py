@@ -4,7 +4,6 @@ import contextlib
 import json
 import logging
 import socket
-import struct
 import threading
 import time
 from collections import Counter
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from kuntur.core.errors import BadInputError, KunturError
-from kuntur.core.sockets import address_of, listen_at
+from kuntur.core.sockets import address_of, listen_at, peer_uid
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +54,7 @@ class Line:
         while True:
             with contextlib.suppress(OSError):
                 call, _ = self._listener.accept()
-                _, uid, _ = struct.unpack("iII", call.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+                uid = peer_uid(call)
                 call.settimeout(_PATIENCE)
                 if self._admit(uid):
                     threading.Thread(target=self._serve, args=(call, uid), daemon=True).start()

@@ -6,7 +6,6 @@ import logging
 import os
 import pwd
 import socket
-import struct
 import threading
 import time
 from collections import Counter
@@ -18,6 +17,7 @@ from pydantic import BaseModel, ValidationError
 
 from kuntur.core.accounts import account_exists
 from kuntur.core.errors import BadInputError, KunturError
+from kuntur.core.sockets import peer_uid
 from kuntur.policy.schedds.ask import address_in
 from kuntur.policy.schedds.desk import Desk
 from kuntur.policy.schedds.known import Assignment, Known, is_user_name
@@ -50,7 +50,7 @@ class Reception:
 
     def take_call(self) -> None:
         line, _ = self._listener.accept()
-        _, uid, _ = struct.unpack("iII", line.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        uid = peer_uid(line)
         with self._lock:
             if self._calls[uid] >= _CALLS_AT_ONCE:
                 return _reply(line, KunturError(f"you have {_CALLS_AT_ONCE} questions open already"))
